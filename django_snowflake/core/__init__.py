@@ -1,0 +1,1 @@
+"""Layouts, text forms, clocks and the generator. Standard library only."""

@@ -1,0 +1,61 @@
+"""A clock that follows another one without ever stepping back. Times are Unix ms."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+SLEW = 0.05  # A clock that is ahead runs this much slower until it is right.
+
+
+@dataclass(frozen=True, slots=True)
+class Host:
+    """This machine's clocks, in seconds. Tests put fakes here."""
+
+    monotonic: Callable[[], float] = time.monotonic
+    wall: Callable[[], float] = time.time
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One reading of a remote clock: it is the monotonic clock plus `offset`, within `error`."""
+
+    offset: float
+    error: float
+
+    @classmethod
+    def take(cls, read_remote: Callable[[], float], monotonic: Callable[[], float]) -> Sample:
+        sent = monotonic() * 1000
+        remote = read_remote()
+        received = monotonic() * 1000
+        # As in NTP, the reading is placed in the middle of the round trip. The extra half
+        # millisecond covers clocks that count whole ones.
+        return cls(remote - (sent + received) / 2, (received - sent) / 2 + 0.5)
+
+    def at(self, monotonic: float) -> float:
+        return monotonic * 1000 + self.offset
+
+    def updated(self, newer: Sample) -> Sample:
+        """Trust the shorter round trip, unless the two disagree: then the clock has moved."""
+        agree = abs(newer.offset - self.offset) <= newer.error + self.error
+        return self if agree and self.error < newer.error else newer
+
+
+@dataclass(frozen=True, slots=True)
+class Clock:
+    """Read `time` at the monotonic moment `since`, and was then `ahead` of the truth."""
+
+    since: float
+    time: float
+    ahead: float = 0.0
+
+    def at(self, monotonic: float) -> float:
+        elapsed = (monotonic - self.since) * 1000
+        shed = elapsed * SLEW
+        return self.time + elapsed - (shed if shed < self.ahead else self.ahead)
+
+    def corrected(self, monotonic: float, truth: float) -> Clock:
+        """Step forward to the truth, or start slewing back to it."""
+        now = max(self.at(monotonic), truth)
+        return Clock(monotonic, now, now - truth)

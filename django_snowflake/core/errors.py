@@ -1,0 +1,18 @@
+class SnowflakeError(Exception):
+    """The base of every error that this package defines."""
+
+
+class InvalidId(SnowflakeError, ValueError):
+    """A value is not an ID, or has been damaged on its way here."""
+
+    def __init__(self, message: str, code: str = "malformed") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class WorkerUnavailable(SnowflakeError):
+    """No ID can be issued safely right now. A later call tries again."""
+
+
+class LayoutExhausted(SnowflakeError):
+    """The layout has no tick for the present time."""

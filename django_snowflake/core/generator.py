@@ -1,0 +1,191 @@
+"""The generator: a chain of blocks, each a run of IDs that a source has vouched for.
+
+No ID comes out twice, because a block's counter yields each number once, a block has only one
+successor, and a source builds that successor from IDs that nobody has been given.
+
+Both "once" and "only one" rest on single C calls, next() of an itertools.count and
+dict.setdefault(). So there is no lock to inherit in a fork, or for a signal handler to wait on.
+"""
+
+from __future__ import annotations
+
+import random
+import time
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from itertools import count, islice
+from typing import Protocol, TypeVar
+
+from .errors import WorkerUnavailable
+from .forks import PerProcess
+from .layout import Layout
+
+T = TypeVar("T")
+G = TypeVar("G", bound="Generator")
+
+
+class NotYet(Exception):
+    """A source has no block at the moment. Without a `problem`, a tick is merely used up."""
+
+    def __init__(self, seconds: float, problem: str = "", patience: float = 0.0) -> None:
+        self.seconds = seconds
+        self.problem = problem
+        self.patience = patience
+
+
+class Source(Protocol):
+    def next_block(self, last: Block, wanted: int) -> Block:
+        """Propose a successor to `last`, or raise NotYet. A proposal may go unused."""
+
+    def is_ready(self) -> bool:
+        """Whether a block can be had without starting anything."""
+
+    def close(self, last: Block, *, release: bool) -> None:
+        """Stop, as no block will follow `last`. With `release`, give back what was not used."""
+
+
+class Block:
+    """Serves `counter` below `limit` until the monotonic `deadline`.
+
+    `until` is the end of its tick in Unix ms, and `source` is asked for its successor.
+    """
+
+    __slots__ = ("counter", "deadline", "limit", "source", "successor", "until")
+
+    def __init__(
+        self, source: Source, counter: Iterator[int], limit: int, deadline: float, until: int
+    ) -> None:
+        self.source = source
+        self.counter = counter
+        self.limit = limit
+        self.deadline = deadline
+        self.until = until
+        self.successor: dict[int, Block] = {}
+
+    @classmethod
+    def empty(cls, source: Source, until: int = 0) -> Block:
+        """A block without IDs, which passes the chain to another source."""
+        return cls(source, count(), 0, float("-inf"), until)
+
+
+class Cutter:
+    """Cuts blocks out of the ticks of a layout, with its arithmetic worked out in advance."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.epoch = layout.epoch
+        self.tick_ms = layout.tick_ms
+        self.capacity = layout._size("sequence")
+        self._end = layout._end
+        self._time_shift = layout._shift("time")
+        self._worker_shift = layout._shift("worker")
+        self._step = 1 << layout._shift("sequence")
+        self._spread = min(256, self.capacity // 16)
+        self._random = random.Random().random  # noqa: S311
+
+    def tick_start(self, moment: float) -> int:
+        whole = int(moment)
+        return whole - (whole - self.epoch) % self.tick_ms
+
+    def first_sequence(self) -> int:
+        """Where a tick starts counting. From 0, `id % 16` would always be 0 on a quiet site."""
+        return int(self._random() * self._spread)
+
+    def cut(
+        self, source: Source, start: int, worker_id: int, first: int, stop: int, deadline: float
+    ) -> Block:
+        """The sequence numbers from `first` up to `stop` of the tick that begins at `start`."""
+        if not self.epoch <= start < self._end:
+            self.layout.compose(start)  # Raises LayoutExhausted.
+        tick = (start - self.epoch) // self.tick_ms
+        base = tick << self._time_shift | worker_id << self._worker_shift
+        step = self._step
+        counter = count(base + first * step, step)
+        return Block(source, counter, base + stop * step, deadline, start + self.tick_ms)
+
+
+class Generator:
+    """Draws from the newest block, and extends the chain when that is spent. It never waits."""
+
+    __slots__ = ("_monotonic", "block")
+
+    def __init__(self, source: Source, monotonic: Callable[[], float] = time.monotonic) -> None:
+        self._monotonic = monotonic
+        # A slow thread may set this back to an older block. That one is spent, and leads here.
+        self.block = Block.empty(source)
+
+    def newest(self) -> Block:
+        block = self.block
+        while block.successor:
+            block = block.successor[0]
+        return block
+
+    def draw(self) -> int:
+        """Return one ID, or raise NotYet."""
+        block = self.newest()
+        if self._monotonic() >= block.deadline:
+            block = self._extend(block, 1)
+        while (value := next(block.counter)) >= block.limit:
+            block = self._extend(block, 1)
+        return value
+
+    def draw_many(self, wanted: int) -> list[int]:
+        """Return from one to `wanted` ascending IDs, or raise NotYet."""
+        block = self.newest()
+        if self._monotonic() >= block.deadline:
+            block = self._extend(block, wanted)
+        while (value := next(block.counter)) >= block.limit:
+            block = self._extend(block, wanted)
+        values = [value]
+        # Overshooting the limit only wastes time, which the cap keeps short.
+        values += islice(block.counter, min(wanted - 1, block.limit - value - 1, 4096))
+        del values[bisect_left(values, block.limit) :]
+        return values
+
+    def switch(self, source: Source, *, release: bool) -> None:
+        """Take all further blocks from `source`, and close the one before it."""
+        while True:
+            last = self.newest()
+            last.deadline = float("-inf")
+            gap = Block.empty(source, last.until)
+            if last.successor.setdefault(0, gap) is gap:
+                break
+        self.block = gap
+        last.source.close(last, release=release)
+
+    def _extend(self, last: Block, wanted: int) -> Block:
+        self.block = block = last.successor.setdefault(0, last.source.next_block(last, wanted))
+        return block
+
+
+def fast_path(process: PerProcess[G], otherwise: Callable[[], T]) -> Callable[[], int | T]:
+    """Build the function that serves nearly every ID. It is a closure because that is fastest."""
+    flag, monotonic = process.flag, time.monotonic
+
+    def next_id() -> int | T:
+        if flag[0]:
+            block = process.value.block
+            if monotonic() < block.deadline:
+                value = next(block.counter)
+                if value < block.limit:
+                    return value
+        return otherwise()
+
+    return next_id
+
+
+def patiently(attempt: Callable[[], T]) -> T:
+    """Repeat `attempt` while it raises NotYet, for as long as the source's patience lasts."""
+    give_up = None
+    while True:
+        try:
+            return attempt()
+        except NotYet as wait:
+            seconds, problem, patience = wait.seconds, wait.problem, wait.patience
+        # Out here no traceback holds a block, which would keep every later one in memory.
+        if problem:
+            now = time.monotonic()
+            give_up = give_up or now + patience
+            if now + seconds >= give_up:
+                raise WorkerUnavailable(problem)
+        time.sleep(seconds)  # Looked up late, since gevent may have replaced it.

@@ -1,0 +1,107 @@
+"""IDs as text: the exact form for programs, and the forms that people paste."""
+
+import re
+import unicodedata
+
+from .errors import InvalidId
+
+MAX_ID = 2**63 - 1
+MAX_TEXT = 64
+
+_QUOTES = "\"'`\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb"
+_GROUPED = re.compile(r"\d{1,3}([,.' \u2019])\d{3}(\1\d{3})*")
+_FRACTIONAL = re.compile(r"\d[\d,. ]*([.,]\d+|[eE][+-]?\d+)")
+_ROUNDED = (
+    "{!r} is written as a decimal number, so a spreadsheet or JavaScript has probably "
+    "rounded it. Copy the ID again from its source, as text."
+)
+
+
+def exact_id(value: object) -> int:
+    """Return an ID given as an int or as plain digits, or raise InvalidId."""
+    if isinstance(value, str):
+        _check_length(value)
+        if _FRACTIONAL.fullmatch(value):
+            raise InvalidId(_ROUNDED.format(value), "rounded")
+        if not re.fullmatch(r"-?[0-9]+", value):
+            raise InvalidId(f"{value!r} is not an ID. An ID is made of the digits 0 to 9.")
+        value = int(value)
+    if isinstance(value, float):
+        raise InvalidId(
+            f"{value!r} is a float, which cannot hold an ID exactly, so a spreadsheet or "
+            "JavaScript has probably rounded it. Give the ID as a string of digits.",
+            "rounded",
+        )
+    if isinstance(value, bool) or not isinstance(value, int):
+        raise InvalidId(
+            f"An ID is an integer or a string of digits, not {type(value).__name__}.", "type"
+        )
+    if value < 0:
+        raise InvalidId("An ID cannot be negative. Check it for a stray minus sign.", "negative")
+    if value > MAX_ID:
+        raise InvalidId(f"This is too large for an ID, which is at most {MAX_ID}.", "too_large")
+    return int(value)
+
+
+def pasted_id(value: object) -> int:
+    """Like exact_id(), but forgive what copying and pasting does to text."""
+    if not isinstance(value, str):
+        return exact_id(value)
+    _check_length(value)
+    text = _bare(value)
+    if _GROUPED.fullmatch(text):
+        text = re.sub(r"\D", "", text)
+    return exact_id(text)
+
+
+def is_blank(text: str) -> bool:
+    return not text.strip() or (len(text) <= MAX_TEXT and not _bare(text))
+
+
+def _bare(text: str) -> str:
+    return "".join(map(_plain, text)).strip().strip(_QUOTES).strip()
+
+
+def _check_length(text: str) -> None:
+    if len(text) > MAX_TEXT:
+        raise InvalidId(
+            f"Text of over {MAX_TEXT} characters is too long for an ID. Give one ID.", "too_long"
+        )
+
+
+def _plain(char: str) -> str:
+    category = unicodedata.category(char)
+    if category == "Cf":  # Invisible: a BOM, a zero-width space, a direction mark.
+        return ""
+    if category == "Zs":
+        return " "
+    if category == "Nd":
+        return str(unicodedata.decimal(char))
+    # Only full-width forms are folded: a footnote's superscript must not become a digit.
+    return unicodedata.normalize("NFKC", char) if "\uff01" <= char <= "\uff5e" else char
+
+
+_ALPHABET = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"
+_VALUES = {char: value for value, char in enumerate(_ALPHABET)} | {"O": 0, "I": 1, "L": 1}
+
+
+def to_base32(value: int | str) -> str:
+    """Return an ID as 13 characters of Crockford's base 32, which sort as the IDs do."""
+    number = exact_id(value)
+    return "".join(_ALPHABET[number >> shift & 31] for shift in range(60, -1, -5))
+
+
+def from_base32(text: str) -> int:
+    """Return the ID that to_base32() wrote. Any case will do; O is 0, and I and L are 1."""
+    if not isinstance(text, str):
+        raise InvalidId(f"A base 32 ID is a string, not {type(text).__name__}.")
+    _check_length(text)
+    plain = _bare(text)
+    if len(plain) != 13 or not plain.isascii() or not set(plain.upper()) <= _VALUES.keys():
+        raise InvalidId(
+            f"{text!r} is not a base 32 ID, which is 13 digits or letters other than U."
+        )
+    number = 0
+    for char in plain.upper():
+        number = number << 5 | _VALUES[char]
+    return exact_id(number)
