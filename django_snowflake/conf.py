@@ -1,0 +1,178 @@
+"""The only reader of settings.SNOWFLAKE."""
+
+import difflib
+import os
+import re
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from django.conf import ENVIRONMENT_VARIABLE, settings
+from django.core.exceptions import ImproperlyConfigured
+
+from .core.layout import PRESETS, Layout, as_layout, to_unix_ms
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Config:
+    layout: Layout
+    worker_id: int | None
+    lease_pool: Sequence[int]
+    lease_database: str
+    lease_table: str
+    lease_ttl: float
+    lease_timeout: float
+    state_dir: Path | None
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    message: str
+    hint: str
+    unknown_key: bool = False
+
+
+@cache
+def get() -> Config:
+    """The settings in force, or ImproperlyConfigured."""
+    config, problems = read()
+    if problems:
+        raise ImproperlyConfigured(" ".join(f"{p.message} {p.hint}" for p in problems))
+    return config
+
+
+def layout() -> Layout:
+    """The project's layout, or the default one outside a Django project."""
+    if settings.configured or os.environ.get(ENVIRONMENT_VARIABLE):
+        return get().layout
+    return PRESETS["twitter"]
+
+
+def read() -> tuple[Config, list[Problem]]:
+    """Parse the settings. A bad value is reported, and its default stands in."""
+    given = getattr(settings, "SNOWFLAKE", {})
+    problems = []
+    if not isinstance(given, Mapping):
+        problems.append(Problem("SNOWFLAKE is not a dict.", 'Write SNOWFLAKE = {"KEY": value}.'))
+        given = {}
+    known = []
+
+    def value(key: str, parse: Callable[[Any], Any], default: Any, hint: str) -> Any:
+        known.append(key)
+        raw = given.get(key)
+        raw = raw.strip() if isinstance(raw, str) else raw
+        if raw is None or raw == "":  # What an unset environment variable gives.
+            return default
+        try:
+            return parse(raw)
+        except (ValueError, TypeError, OverflowError) as error:
+            problems.append(Problem(f'SNOWFLAKE["{key}"] is invalid: {error}.', hint))
+            return default
+
+    chosen = value("LAYOUT", as_layout, PRESETS["twitter"], "Give a preset's name or a Layout.")
+    chosen = value(
+        "EPOCH",
+        lambda raw: replace(chosen, epoch=_epoch(raw)),
+        chosen,
+        'Give a past time, such as "2025-01-01T00:00:00+00:00".',
+    )
+    workers = range(chosen._backdating_worker)
+    within = (
+        f"This layout has the worker IDs 0 to {len(workers) - 1}; the next is kept for backdating."
+        if workers
+        else "This layout has no worker bits, so remove the setting."
+    )
+    config = Config(
+        layout=chosen,
+        worker_id=value("WORKER_ID", lambda raw: _integer(raw, workers), None, within),
+        lease_pool=value(
+            "LEASE_POOL",
+            lambda raw: _numbers(raw, workers),
+            workers,
+            f'Give a range, or text such as "0-99". {within}',
+        ),
+        lease_database=value("LEASE_DATABASE", _alias, "default", "Give a key of DATABASES."),
+        lease_table=value(
+            "LEASE_TABLE", _table, "django_snowflake_lease", 'Give "table" or "schema.table".'
+        ),
+        lease_ttl=value("LEASE_TTL", _seconds, 60.0, "Give seconds, such as 60."),
+        lease_timeout=value("LEASE_TIMEOUT", _seconds, 5.0, "Give seconds, such as 5."),
+        state_dir=value("STATE_DIR", _folder, None, "Give an absolute path on a local disk."),
+    )
+    for key in given:
+        if key not in known:
+            close = difflib.get_close_matches(str(key).upper(), known, n=1)
+            hint = f'Did you mean "{close[0]}"?' if close else f"The keys are {', '.join(known)}."
+            problems.append(Problem(f"SNOWFLAKE has the unknown key {key!r}.", hint, True))
+    return config, problems
+
+
+def state_dir(config: Config) -> Path:
+    if config.state_dir:
+        return config.state_dir
+    base = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_STATE_HOME")
+    try:
+        return Path(base or Path.home() / ".local" / "state") / "django_snowflake"
+    except RuntimeError:
+        raise ImproperlyConfigured(
+            'This user has no home folder for the state file. Set SNOWFLAKE["STATE_DIR"].'
+        ) from None
+
+
+def _epoch(raw: object) -> int:
+    epoch = to_unix_ms(raw)
+    if str(raw).isdecimal() and 0 < epoch < 10**10:
+        raise ValueError(f"{raw} is too small for Unix milliseconds; it may be seconds or a date")
+    if epoch > time.time() * 1000:
+        raise ValueError(f"{raw} is in the future")
+    return epoch
+
+
+def _integer(raw: object, allowed: range) -> int:
+    if isinstance(raw, bool) or not isinstance(raw, int | str) or not str(raw).strip().isdecimal():
+        raise ValueError(f"{raw!r} is not a whole number of 0 or more")
+    if int(raw) not in allowed:
+        raise ValueError(f"{raw} is out of range")
+    return int(raw)
+
+
+def _numbers(raw: object, allowed: range) -> range:
+    """A range, a single number, or inclusive text such as "0-511"."""
+    if not isinstance(raw, range):
+        if not (match := re.fullmatch(r"(\d+)(?:\s*[-\u2013]\s*(\d+))?", str(raw).strip())):
+            raise ValueError(f"{raw!r} is not a range")
+        raw = range(int(match[1]), int(match[2] or match[1]) + 1)
+    if not raw:
+        raise ValueError("the range is empty")
+    _integer(raw[0], allowed)
+    _integer(raw[-1], allowed)
+    return raw
+
+
+def _seconds(raw: Any) -> float:
+    if isinstance(raw, bool) or not 0.1 <= float(raw) <= 86400:
+        raise ValueError(f"{raw!r} is not from 0.1 to 86400 seconds")
+    return float(raw)
+
+
+def _alias(raw: object) -> str:
+    if not isinstance(raw, str) or raw not in settings.DATABASES:
+        raise ValueError(f"there is no database {raw!r}")
+    return raw
+
+
+def _table(raw: str) -> str:
+    if not re.fullmatch(r"(\w{1,63}\.)?\w{1,63}", raw, re.ASCII):
+        raise ValueError(f"{raw!r} is not a name of up to 63 letters, digits and underscores")
+    return raw
+
+
+def _folder(raw: str) -> Path:
+    path = Path(os.path.expanduser(raw))  # noqa: PTH111 - Path's own raises without a home.
+    if not path.is_absolute():
+        raise ValueError(f"{str(raw)!r} is relative, so processes could each find their own")
+    return path

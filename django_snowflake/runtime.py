@@ -1,0 +1,212 @@
+"""The one generator of this process, and the choice of its source."""
+
+import atexit
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+from django.core.exceptions import ImproperlyConfigured
+from django.core.signals import setting_changed
+from django.db import connections
+from django.dispatch import receiver
+
+from . import conf
+from .core.forks import PerProcess
+from .core.generator import Block, Generator, NotYet, Source, fast_path, patiently
+from .core.layout import DecodedId, Layout, as_layout
+from .workers.database import Database
+from .workers.events import Events
+from .workers.exits import call_when_child_exits
+from .workers.fixed import FixedSource
+from .workers.leased import LeasedSource
+from .workers.memory import Ledger, PrivateSource, TestSource
+
+T = TypeVar("T")
+
+MAX_BATCH = 10_000_000
+
+real_workers_wanted = 0  # How many django_snowflake.testing.real_workers() are open.
+_first_pid = os.getpid()
+
+
+def under_test() -> bool:
+    # Not mail.outbox, which the locmem e-mail backend sets in production too.
+    utils = sys.modules.get("django.test.utils")
+    return (
+        utils is not None
+        and hasattr(getattr(utils, "_TestState", None), "saved_data")
+        and not real_workers_wanted
+    )
+
+
+class Process(Generator):
+    __slots__ = ("events", "ledgers", "testing")
+
+    def __init__(self) -> None:
+        self.events = Events()
+        self.ledgers: defaultdict[Layout, Ledger] = defaultdict(Ledger)
+        self.testing = False
+        super().__init__(Undecided(self))
+
+    def restart(self, *, release: bool) -> None:
+        self.switch(Undecided(self), release=release)
+
+    def choose_source(self, after: int) -> Source:
+        config = conf.get()
+        layout, pool = config.layout, config.lease_pool
+        if not layout.worker_bits:
+            raise ImproperlyConfigured(
+                'SNOWFLAKE["LAYOUT"] has no worker bits, so two processes would issue the same '
+                'IDs. Choose a layout that has some, such as "twitter".'
+            )
+        unleased = pool[os.getpid() % len(pool)]
+        if self.testing:
+            forked = os.getpid() != _first_pid
+            worker_id = unleased if config.worker_id is None or forked else config.worker_id
+            return TestSource(layout, worker_id, self.ledgers[layout])
+        if config.worker_id is not None:
+            folder = conf.state_dir(config)
+            return FixedSource(layout, config.worker_id, folder, config.lease_timeout)
+        database = Database(config.lease_database, config.lease_timeout)
+        if database.in_memory and all(Database(alias, 0).in_memory for alias in connections):
+            return PrivateSource(layout, unleased)
+        call_when_child_exits(release)
+        return LeasedSource(config, database, self.events, after)
+
+
+class Undecided:
+    """The source until an ID is wanted, so that nothing is read or started before then."""
+
+    def __init__(self, process: Process) -> None:
+        self._process = process
+
+    def next_block(self, last: Block, wanted: int) -> Block:
+        return Block.empty(self._process.choose_source(last.until), last.until)
+
+    def is_ready(self) -> bool:
+        return self._process.testing
+
+    def close(self, last: Block, *, release: bool) -> None:
+        pass
+
+
+_process = PerProcess(Process)
+
+
+def _current() -> Process:
+    process = _process.get()
+    if process.testing is not (testing := under_test()):
+        process.testing = testing
+        process.restart(release=False)
+    return process
+
+
+def _wait_for_id() -> int:
+    try:
+        return _current().draw()
+    except NotYet:
+        pass
+    return patiently(lambda: _current().draw())
+
+
+next_id = fast_path(_process, _wait_for_id)
+next_id.__doc__ = "Return a new ID. Only the first call of a process waits, for its lease."
+next_id.__module__, next_id.__qualname__ = "django_snowflake", "next_id"  # For migrations.
+
+
+def next_id_or(stand_in: Callable[[], T]) -> Callable[[], int | T]:
+    """Build a next_id() that returns a stand-in where it would start a lease or open a file."""
+
+    def otherwise() -> int | T:
+        return _wait_for_id() if _current().newest().source.is_ready() else stand_in()
+
+    return fast_path(_process, otherwise)
+
+
+def check_batch(count: int) -> None:
+    if isinstance(count, bool) or not isinstance(count, int):
+        raise TypeError(f"The count must be an integer, not {type(count).__name__}.")
+    if not 0 <= count <= MAX_BATCH:
+        raise ValueError(f"The count must be from 0 to {MAX_BATCH:,}. For more, ask again.")
+
+
+def next_ids(count: int) -> list[int]:
+    """Return `count` new IDs in ascending order, at most 10,000,000."""
+    check_batch(count)
+    ids: list[int] = []
+    stepped_back = False
+    while len(ids) < count:
+        more = patiently(lambda: _current().draw_many(count - len(ids)))  # noqa: B023
+        if ids and more[0] < ids[-1]:
+            stepped_back = True
+        ids += more
+    return sorted(ids) if stepped_back else ids
+
+
+def decode(value: int | str, layout: Layout | str | None = None) -> DecodedId:
+    """Split an ID into its parts, by the project's layout unless another is given."""
+    return (conf.layout() if layout is None else as_layout(layout)).decode(value)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Status:
+    """How this process issues IDs. The counters run from its start."""
+
+    mode: Literal["idle", "leased", "fixed", "memory"]
+    worker_id: int | None
+    seconds_left: float | None
+    clock_offset_ms: float | None
+    leases_acquired: int
+    leases_renewed: int
+    leases_lost: int
+    failures: int
+    clock_corrections: int
+    last_error: str | None
+
+
+def status() -> Status:
+    """Describe this process's generator. It makes no query and starts nothing."""
+    process = _process.get()
+    source, events = process.newest().source, process.events
+    mode: Literal["idle", "leased", "fixed", "memory"] = "idle"
+    worker_id = seconds_left = None
+    if isinstance(source, LeasedSource):
+        mode, window, seconds_left = "leased", source.lease.window, source.seconds_left()
+        worker_id = window.worker_id if window and seconds_left else None
+    elif isinstance(source, FixedSource):
+        mode, worker_id = "fixed", source.worker_id
+    elif isinstance(source, TestSource | PrivateSource):
+        mode, worker_id = "memory", source.worker_id
+    return Status(
+        mode=mode,
+        worker_id=worker_id,
+        seconds_left=seconds_left,
+        clock_offset_ms=events.clock_offset_ms,
+        leases_acquired=events.counts["acquired"],
+        leases_renewed=events.counts["renewed"],
+        leases_lost=events.counts["lost"],
+        failures=events.counts["failed"],
+        clock_corrections=events.counts["corrected"],
+        last_error=events.last_error,
+    )
+
+
+def reset() -> None:
+    """Drop the block and the lease, which is left to expire. Call it after a snapshot restore."""
+    _process.get().restart(release=False)
+
+
+@atexit.register  # At import, so that it runs after the handlers that a project adds.
+def release() -> None:
+    """Give the lease back. A later ID takes a new one."""
+    _process.get().restart(release=True)
+
+
+@receiver(setting_changed)
+def _settings_changed(*, setting: str, **kwargs: Any) -> None:
+    if setting in ("SNOWFLAKE", "DATABASES"):
+        conf.get.cache_clear()
+        release()

@@ -1,0 +1,124 @@
+"""Private connections: one for each operation, outside any transaction, pool or router."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from django import db
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.utils import load_backend
+
+from ..core.errors import WorkerUnavailable
+from .dialects import DIALECTS, Dialect, SQLite, Trouble
+
+
+class Refused(WorkerUnavailable):
+    """Waiting will not help: somebody has to change something."""
+
+
+class Session:
+    """An open connection, on which each statement commits by itself."""
+
+    def __init__(self, cursor: Any, dialect: Dialect, timeout: float) -> None:
+        self.dialect = dialect
+        self._cursor = cursor
+        self._timeout = timeout
+
+    def read(self, sql: str, params: Sequence[object] = ()) -> list[tuple[Any, ...]]:
+        self.dialect.execute(self._cursor, sql, params, self._timeout)
+        return list(self._cursor.fetchall())
+
+    def write(self, sql: str, params: Sequence[object] = ()) -> bool:
+        """Whether the database acknowledged writing a row. A key that is taken is a no."""
+        try:
+            self.dialect.execute(self._cursor, sql, params, self._timeout)
+        except db.IntegrityError:
+            return False
+        return bool(self._cursor.rowcount == 1)
+
+    def now(self) -> float:
+        """The database's clock, in Unix ms."""
+        return float(self.read(self.dialect.now)[0][0])
+
+    def read_if_exists(
+        self, sql: str, params: Sequence[object] = ()
+    ) -> list[tuple[Any, ...]] | None:
+        """Like read(), but None if the table is missing."""
+        try:
+            return self.read(sql, params)
+        except db.DatabaseError as error:
+            if _trouble(self.dialect, error) != "missing":
+                raise
+            return None
+
+    def create(self, table: str, columns: str) -> None:
+        """Create a table unless it exists, which needs no right to create one."""
+        probe = f"SELECT 1 FROM {self.dialect.quote(table)} WHERE 1 = 0"
+        if self.read_if_exists(probe) is not None:
+            return
+        try:
+            self.write(create_sql(self.dialect, table, columns))
+        except db.DatabaseError:
+            # On PostgreSQL, IF NOT EXISTS still fails for the loser of a race.
+            if self.read_if_exists(probe) is None:
+                raise
+
+
+def create_sql(dialect: Dialect, table: str, columns: str) -> str:
+    return f"CREATE TABLE IF NOT EXISTS {dialect.quote(table)} ({columns}){dialect.table_options}"
+
+
+class Database:
+    """An entry of DATABASES, as it was when this object was made."""
+
+    def __init__(self, alias: str, timeout: float) -> None:
+        self.alias = alias
+        self.timeout = timeout
+        self._settings: dict[str, Any] = dict(db.connections.settings[alias])
+        self._wrapper_class = load_backend(self._settings["ENGINE"]).DatabaseWrapper
+        self.vendor: str = self._wrapper_class.vendor
+
+    @property
+    def in_memory(self) -> bool:
+        return self.vendor == "sqlite" and SQLite().path(self._settings) is None
+
+    @property
+    def dialect(self) -> Dialect:
+        if self.vendor not in DIALECTS or self.in_memory:
+            kind = "in memory" if self.in_memory else f"of the kind {self.vendor!r}"
+            raise Refused(
+                f"The database {self.alias!r} is {kind}, and cannot hold leases. Set "
+                'SNOWFLAKE["LEASE_DATABASE"] to a PostgreSQL, MariaDB or SQLite file database, '
+                'or give each host its own SNOWFLAKE["WORKER_ID"].'
+            )
+        return DIALECTS[self.vendor]
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        """Connect. A database error comes out as WorkerUnavailable, with its cure."""
+        dialect = self.dialect
+        settings = dialect.private_settings(self._settings, self.timeout)
+        wrapper: BaseDatabaseWrapper = self._wrapper_class(settings, self.alias)
+        try:
+            with dialect.connected(wrapper, self.timeout), wrapper.cursor() as cursor:
+                yield Session(cursor, dialect, self.timeout)
+        except db.Error as error:
+            cause = " ".join(str(error).split())
+            raise WorkerUnavailable(
+                f"The database {self.alias!r} {_CURES[_trouble(dialect, error)].format(cause)}"
+            ) from error
+
+
+def _trouble(dialect: Dialect, error: Exception) -> Trouble | None:
+    return dialect.trouble(error.__cause__ or error)
+
+
+_CURES: dict[Trouble | None, str] = {
+    None: "failed or did not answer ({}). Check that it is running and can be reached.",
+    "missing": "lacks a table ({}). Run `manage.py snowflake_lease init`.",
+    "denied": (
+        "denied access ({}). Have its owner run the SQL that `manage.py snowflake_lease init "
+        "--sql` prints, and grant this role SELECT, INSERT and UPDATE on the result."
+    ),
+    "read-only": "is read-only ({}). Point the SNOWFLAKE settings at one that takes writes.",
+}

@@ -1,0 +1,98 @@
+"""What an operator does to the lease table. Nothing here lowers `reserved_until`."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from random import SystemRandom
+
+from .. import conf
+from .database import Database, Refused
+from .table import MAX_NOTE, NOBODY, RESERVED, LeaseTable, Row, choose_worker
+
+LONGEST_WAIT_MS = 180_000
+
+
+class Pool:
+    def __init__(self, table: LeaseTable, config: conf.Config) -> None:
+        self.table = table
+        self.config = config
+        self._ttl = int(config.lease_ttl * 1000)
+
+    def now(self) -> int:
+        return int(self.table.session.now())
+
+    def check_worker_id(self, worker_id: int) -> None:
+        highest = self.config.layout._backdating_worker
+        if not 0 <= worker_id < highest:
+            raise Refused(
+                f"This layout has no worker ID {worker_id} to hand out. It has 0 to {highest - 1}."
+            )
+
+    def check_reservable(self, worker_ids: Iterable[int], note: str) -> None:
+        """Refuse before anything is written, so that a list is not left half done."""
+        if len(note) > MAX_NOTE:
+            raise Refused(f"The note has {len(note)} characters. Shorten it to {MAX_NOTE}.")
+        now, rows = self.now(), self.table.rows()
+        for worker_id in worker_ids:
+            self.check_worker_id(worker_id)
+            self._check_row(rows.get(worker_id), note, now)
+
+    def reserve(self, worker_id: int | None, note: str) -> Row:
+        """Mark a worker ID, or any free one, for an outside issuer.
+
+        That issuer must not start before the row's `reserved_until`.
+        """
+        self.table.require(self.config.layout)
+        while True:
+            now, rows, chosen = self.now(), self.table.rows(), worker_id
+            if chosen is None:
+                chosen = choose_worker(self.config.lease_pool, rows, now, self._ttl, SystemRandom())
+            if chosen is None:
+                raise Refused("No worker ID of the pool is free. Name one to take from its holder.")
+            old = rows.get(chosen)
+            self._check_row(old, note, now)
+            row = Row(chosen, old.reserved_until if old else now, RESERVED, note=note)
+            if self.table.swap(old, row):
+                return row
+
+    def _check_row(self, row: Row | None, note: str, now: int) -> None:
+        if row and row.token == RESERVED and row.note != note:
+            raise Refused(
+                f"Worker ID {row.worker_id} is already reserved, with the note {row.note!r}. "
+                "Choose another, or release it once its user has stopped."
+            )
+        if row and row.reserved_until > now + max(3 * self._ttl, LONGEST_WAIT_MS):
+            raise Refused(
+                f"Worker ID {row.worker_id} is spoken for until well past LEASE_TTL from now, so "
+                "a clock may have jumped. Choose another."
+            )
+
+    def release(self, worker_id: int) -> Row | None:
+        """End a reservation, or make a holder's next renewal fail. Returns the row as it was."""
+        self.check_worker_id(worker_id)
+        while (old := self.table.rows().get(worker_id)) and old.token != NOBODY:
+            until = old.reserved_until
+            if old.token == RESERVED:
+                # The outside issuer went by a clock of its own, which may be ahead.
+                until = max(until, self.now() + self._ttl)
+            if self.table.swap(old, replace(old, reserved_until=until, token=NOBODY, note="")):
+                return old
+        return None
+
+
+@contextmanager
+def open_pool() -> Iterator[Pool]:
+    config = conf.get()
+    with Database(config.lease_database, config.lease_timeout).session() as session:
+        yield Pool(LeaseTable(session, config.lease_table), config)
+
+
+def wait_until(moment: int) -> None:
+    """Return once the lease database's clock has reached `moment`."""
+    while True:
+        with open_pool() as pool:
+            left = moment - pool.now()
+        if left <= 0:
+            return
+        time.sleep(left / 1000)

@@ -1,0 +1,128 @@
+"""The file in which the processes of a host share the counter of a fixed worker ID."""
+
+import os
+import struct
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from django.core.files import locks
+
+from ..core.errors import WorkerUnavailable
+
+FORMAT = 1
+_MAGIC = b"DJSNOWFL"
+# One small record, rewritten in place. It fits a disk sector, so it is never half written.
+_RECORD = struct.Struct("<8sIqqq40s128s")
+_FLAGS = os.O_RDWR | getattr(os, "O_BINARY", 0)
+
+
+class State(NamedTuple):
+    tick: int  # The start, in Unix ms, of the latest tick in use,
+    sequence: int  # and the next free sequence number in it.
+    ceiling: int  # No tick from here on is used before a higher ceiling has reached the disk.
+    boot: bytes
+    layout: bytes
+
+
+class Busy(Exception):
+    """Another process or thread has the file locked."""
+
+
+@cache
+def boot_id() -> bytes:
+    """Something that changes in a reboot, when writes that were not synced may be lost."""
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_bytes().strip()[:40]
+    except OSError:
+        # The time of the boot. A clock step changes it too, which merely skips a few ticks.
+        return b"%d" % ((time.time() - time.monotonic()) // 10)
+
+
+class StateFile:
+    def __init__(self, folder: Path, worker_id: int) -> None:
+        self.path = folder / f"worker-{worker_id}.state"
+        self._name = str(self.path)
+
+    def create(self, state: State) -> None:
+        """Create the file unless it exists. It appears whole, so an empty one is damaged."""
+        if self.path.exists():
+            return
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with _locked(f"{self._name}.lock", os.O_CREAT):
+            if self.path.exists():
+                return
+            draft = Path(f"{self._name}.new")
+            with draft.open("wb") as file:
+                self.write(file.fileno(), state)
+                os.fsync(file.fileno())
+            draft.replace(self.path)
+            if hasattr(os, "O_DIRECTORY"):
+                folder = os.open(self.path.parent, os.O_RDONLY | os.O_DIRECTORY)
+                try:
+                    os.fsync(folder)
+                finally:
+                    os.close(folder)
+
+    def open(self) -> int:
+        """Open and lock the file, or raise Busy. Pass the result to close()."""
+        return _open_locked(self._name, 0)
+
+    @staticmethod
+    def close(descriptor: int) -> None:
+        try:
+            locks.unlock(descriptor)  # A child forked meanwhile would keep a mere close locked.
+        finally:
+            os.close(descriptor)
+
+    def read(self, descriptor: int) -> State:
+        data = os.read(descriptor, 512)
+        if data[:8] == _MAGIC and (found := int.from_bytes(data[8:12], "little")) > FORMAT:
+            raise WorkerUnavailable(
+                f"The state file {self.path} has format {found}, and this release knows format "
+                f"{FORMAT}. Upgrade django-snowflake-id."
+            )
+        record = data[: _RECORD.size]
+        if len(record) < _RECORD.size or data != record + _checksum(record):
+            raise WorkerUnavailable(
+                f"The state file {self.path} is damaged, so which IDs were issued is unknown. "
+                "Stop the processes that use it, make sure that this host's clock is later "
+                "than the newest ID, and delete the file."
+            )
+        _, _, tick, sequence, ceiling, boot, layout = _RECORD.unpack(record)
+        return State(tick, sequence, ceiling, boot.rstrip(b"\0"), layout.rstrip(b"\0"))
+
+    def write(self, descriptor: int, state: State) -> None:
+        record = _RECORD.pack(_MAGIC, FORMAT, *state)
+        os.lseek(descriptor, 0, os.SEEK_SET)
+        if os.write(descriptor, record + _checksum(record)) != len(record) + 4:
+            raise OSError("the write was cut short")
+
+
+def _checksum(record: bytes) -> bytes:
+    return zlib.crc32(record).to_bytes(4, "little")
+
+
+def _open_locked(name: str, flags: int) -> int:
+    # Opened anew each time: a lock on a descriptor that was inherited excludes nobody.
+    descriptor = os.open(name, _FLAGS | flags, 0o666)
+    try:
+        if not locks.lock(descriptor, locks.LOCK_EX | locks.LOCK_NB):
+            raise Busy
+    except BaseException:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+@contextmanager
+def _locked(name: str, flags: int) -> Iterator[None]:
+    descriptor = _open_locked(name, flags)
+    try:
+        yield
+    finally:
+        StateFile.close(descriptor)

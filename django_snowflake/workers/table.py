@@ -1,0 +1,129 @@
+"""The lease table: a header row, and one row for each worker ID that has ever been used.
+
+It is not a model, for the reasons that django_migrations is not: flush and loaddata must leave
+it alone, and a data migration may need an ID before any migration of ours could have run.
+"""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, fields
+from random import Random
+from typing import Literal
+
+from ..core.layout import Layout
+from .database import Refused, Session
+
+FORMAT = 1
+HEADER = -1  # The header's worker_id. Its token is the format, and its note the layout.
+NOBODY = ""
+RESERVED = "reserved"
+MAX_NOTE = 255
+
+COLUMNS = f"""
+    worker_id BIGINT NOT NULL PRIMARY KEY,
+    reserved_until BIGINT NOT NULL,
+    token VARCHAR(32) NOT NULL,
+    host VARCHAR(255) NOT NULL,
+    pid BIGINT NOT NULL,
+    heartbeat_at BIGINT NOT NULL,
+    note VARCHAR({MAX_NOTE}) NOT NULL
+"""
+
+State = Literal["active", "reserved", "draining", "expired", "free"]
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """IDs of this worker that are dated before `reserved_until` (Unix ms) are spoken for."""
+
+    worker_id: int
+    reserved_until: int
+    token: str
+    # For display only.
+    host: str = ""
+    pid: int = 0
+    heartbeat_at: int = 0
+    note: str = ""
+
+    def state(self, now: float) -> State:
+        if self.token == RESERVED:
+            return "reserved"
+        if self.reserved_until > now:
+            return "draining" if self.token == NOBODY else "active"
+        return "free" if self.token == NOBODY else "expired"
+
+
+_NAMES = [column.name for column in fields(Row)]
+
+
+class LeaseTable:
+    def __init__(self, session: Session, name: str) -> None:
+        self.session = session
+        self._name = name
+        self._quoted = session.dialect.quote(name)
+        self._select = f"SELECT {', '.join(_NAMES)} FROM {self._quoted}"
+
+    def create(self) -> None:
+        self.session.create(self._name, COLUMNS)
+
+    def header(self) -> Row | None:
+        found = self.session.read_if_exists(f"{self._select} WHERE worker_id = {HEADER}")
+        if not found:
+            return None
+        header = Row(*found[0])
+        if header.token != str(FORMAT):
+            raise Refused(
+                f"The lease table {self._name} has format {header.token!r}, and this release "
+                f"knows format {FORMAT}. Upgrade django-snowflake-id."
+            )
+        return header
+
+    def require(self, layout: Layout) -> None:
+        """Make sure that the table exists and serves this layout, which the first user sets."""
+        while (header := self.header()) is None:
+            self.create()
+            self.swap(None, Row(HEADER, 0, str(FORMAT), note=layout._fingerprint))
+        if header.note != layout._fingerprint:
+            raise Refused(
+                f"The lease table {self._name} serves the layout {header.note!r}, but the "
+                f"settings give {layout._fingerprint!r}, whose IDs could repeat earlier ones. "
+                "Restore LAYOUT and EPOCH, or stop every process and run `manage.py snowflake "
+                "change-layout`."
+            )
+
+    def rows(self) -> dict[int, Row]:
+        found = self.session.read_if_exists(f"{self._select} WHERE worker_id <> {HEADER}")
+        return {values[0]: Row(*values) for values in found or ()}
+
+    def swap(self, old: Row | None, new: Row) -> bool:
+        """The only write: replace `old` if nobody else has, or insert a row that is missing."""
+        if old is None:
+            marks = ", ".join(["%s"] * len(_NAMES))
+            return self.session.write(
+                f"INSERT INTO {self._quoted} ({', '.join(_NAMES)}) VALUES ({marks})", astuple(new)
+            )
+        assignments = ", ".join(f"{name} = %s" for name in _NAMES[1:])
+        return self.session.write(
+            f"UPDATE {self._quoted} SET {assignments} "
+            "WHERE worker_id = %s AND reserved_until = %s AND token = %s",
+            (*astuple(new)[1:], old.worker_id, old.reserved_until, old.token),
+        )
+
+
+def choose_worker(
+    pool: Sequence[int], rows: dict[int, Row], now: float, ttl_ms: float, random: Random
+) -> int | None:
+    """Pick a worker ID that is not in use, preferably one that has rested for a further TTL.
+
+    The pick is random because lowest-first would repeat the very choice that a restored
+    database has forgotten.
+    """
+    fallback = None
+    for worker_id in random.sample(pool, min(len(pool), len(rows) + 1)):
+        row = rows.get(worker_id)
+        if row is None:
+            return worker_id
+        if row.state(now) in ("free", "expired"):
+            if row.reserved_until + ttl_ms <= now:
+                return worker_id
+            fallback = worker_id
+    return fallback
