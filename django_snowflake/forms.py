@@ -1,0 +1,64 @@
+"""Form fields for IDs."""
+
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.utils.functional import cached_property
+
+from .core.errors import InvalidId
+from .core.text import is_blank, pasted_id
+from .messages import translated
+
+__all__ = ["SnowflakeIdField"]
+
+
+class IdInput(forms.TextInput):
+    """Not type="number": browsers round such a value, and a scroll wheel changes it."""
+
+    def __init__(self, attrs: dict[str, Any] | None = None) -> None:
+        super().__init__({"inputmode": "numeric", **(attrs or {})})
+
+    def format_value(self, value: Any) -> str | None:
+        return None if value in (None, "") else str(value)
+
+
+class SnowflakeIdField(forms.Field):
+    """Takes an ID as people paste it, and cleans it to an int."""
+
+    widget = IdInput
+
+    def __init__(self, **kwargs: Any) -> None:
+        widget = kwargs.get("widget")
+        if issubclass(widget if isinstance(widget, type) else type(widget), forms.NumberInput):
+            del kwargs["widget"]  # The admin gives one to every integer field.
+        super().__init__(**kwargs)
+
+    def to_python(self, value: Any) -> int | None:
+        if value is None or (isinstance(value, str) and is_blank(value)):
+            return None
+        try:
+            return pasted_id(value)
+        except InvalidId as error:
+            raise ValidationError(translated(error), code="invalid") from None
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        if isinstance(initial, str) and initial.isdecimal():
+            initial = int(initial)
+        return super().has_changed(initial, data)
+
+
+class _BlankUntilSaved(forms.BoundField):
+    @cached_property
+    def initial(self) -> Any:
+        # The instance behind a blank form is not the one that will be saved.
+        initial, instance = super().initial, getattr(self.form, "instance", None)
+        if instance and instance._state.adding and initial == getattr(instance, self.name, None):
+            return None
+        return initial
+
+
+class GeneratedIdField(SnowflakeIdField):
+    """For an editable model field that issues its own IDs."""
+
+    bound_field_class = _BlankUntilSaved

@@ -1,0 +1,70 @@
+"""What the commands share: subcommands, errors without tracebacks, and tables."""
+
+import json
+from argparse import SUPPRESS
+from collections.abc import Callable, Sequence
+from copy import copy
+from datetime import datetime
+from typing import Any
+
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management.base import BaseCommand, CommandError, CommandParser
+
+from ..core.errors import SnowflakeError
+
+AddAction = Callable[[str], CommandParser]
+
+
+class ActionCommand(BaseCommand):
+    """Runs the method `do_<action>`, whose docstring is the action's help."""
+
+    requires_system_checks = ()  # These commands are for when something is wrong, too.
+    default_action: str | None = None
+
+    def add_actions(self, add: AddAction) -> None:
+        raise NotImplementedError
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        shared = [option for option in parser._actions if option.dest not in ("help", "version")]
+        actions = parser.add_subparsers(dest="action", required=self.default_action is None)
+
+        def add(name: str) -> CommandParser:
+            summary = self._method(name).__doc__
+            action = actions.add_parser(name, help=summary, description=summary)
+            for option in map(copy, shared):  # People put --settings last.
+                option.default = option.help = SUPPRESS
+                action._add_action(option)
+            return action
+
+        self.add_actions(add)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        try:
+            self._method(options["action"] or self.default_action)(**options)
+        except (SnowflakeError, ImproperlyConfigured) as error:
+            raise CommandError(printable(error)) from error
+
+    def _method(self, action: Any) -> Callable[..., None]:
+        method: Callable[..., None] = getattr(self, f"do_{action.replace('-', '_')}")
+        return method
+
+    def write_json(self, data: object) -> None:
+        self.stdout.write(json.dumps(data, indent=2, default=timestamp))
+
+    def write_table(self, headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+        lines = [headings, *([printable(cell) for cell in row] for row in rows)]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        for line in lines:
+            self.stdout.write("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def timestamp(moment: datetime) -> str:
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def printable(value: object) -> str:
+    """Text that cannot move a terminal's cursor or forge a line."""
+    if value is None:
+        return "-"
+    text = timestamp(value) if isinstance(value, datetime) else str(value)
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

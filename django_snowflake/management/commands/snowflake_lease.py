@@ -1,0 +1,101 @@
+from argparse import SUPPRESS
+from typing import Any, get_args
+
+from django.core.management.base import CommandParser
+
+from ... import conf
+from ...core.layout import to_datetime
+from ...workers.database import Database, create_sql
+from ...workers.pool import open_pool, wait_until
+from ...workers.table import COLUMNS, RESERVED, Row, State
+from ..base import ActionCommand, AddAction
+
+
+class Command(ActionCommand):
+    help = "Lists and manages the leases on worker IDs."
+    default_action = "list"
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        super().add_arguments(parser)
+        _add_list_options(parser, default=False)
+
+    def add_actions(self, add: AddAction) -> None:
+        _add_list_options(add("list"), default=SUPPRESS)
+        reserve = add("reserve")
+        reserve.add_argument("ids", metavar="ID", type=int, nargs="*", help="default: any free one")
+        reserve.add_argument("--note", default="", help="who will use them")
+        add("release").add_argument("ids", metavar="ID", type=int, nargs="+")
+        add("init").add_argument("--sql", action="store_true", help="only print the SQL")
+
+    def do_list(self, **options: Any) -> None:
+        """Show the worker IDs that are in use (the default)."""
+        with open_pool() as pool:
+            pool.table.header()  # Refuses a format that this release does not know.
+            now, rows = pool.now(), pool.table.rows()
+        leases = [_describe(row, now) for row in rows.values()]
+        leases = [lease for lease in leases if options["all"] or lease["state"] != "free"]
+        leases.sort(key=lambda lease: (get_args(State).index(lease["state"]), lease["worker_id"]))
+        if options["json"]:
+            self.write_json(leases)
+        elif leases:
+            headings = ("WORKER", "STATE", "HOST", "PID", "LAST HEARTBEAT", "EXPIRES", "NOTE")
+            self.write_table(headings, [list(lease.values()) for lease in leases])
+        else:
+            self.stdout.write("No worker ID is in use.")
+
+    def do_reserve(self, *, ids: list[int], note: str, **options: Any) -> None:
+        """Take worker IDs out of the pool, for fixed hosts or other services, and print them."""
+        with open_pool() as pool:
+            pool.check_reservable(ids, note)
+            rows = [pool.reserve(worker_id, note) for worker_id in dict.fromkeys(ids) or [None]]
+            safe_at = max(row.reserved_until for row in rows)
+            wait = (safe_at - pool.now()) / 1000
+        if wait > 1:
+            self.stderr.write(f"Waiting {wait:.0f} s for the last holder's lease to end.", str)
+        wait_until(safe_at)
+        for row in rows:
+            self.stdout.write(str(row.worker_id))
+
+    def do_release(self, *, ids: list[int], **options: Any) -> None:
+        """End reservations, or make live holders move on to other worker IDs."""
+        with open_pool() as pool:
+            pool.table.header()
+            for worker_id in ids:
+                pool.check_worker_id(worker_id)
+            for worker_id in dict.fromkeys(ids):
+                old = pool.release(worker_id)
+                if old is None:
+                    outcome = "was not held"
+                elif old.token == RESERVED:
+                    outcome = "is no longer reserved, and rejoins the pool after LEASE_TTL"
+                else:
+                    outcome = "is released, and rejoins the pool when its lease ends"
+                self.stdout.write(f"Worker ID {worker_id} {outcome}.")
+
+    def do_init(self, *, sql: bool, **options: Any) -> None:
+        """Create the lease table, for a site whose application role may not."""
+        config = conf.get()
+        if sql:
+            dialect = Database(config.lease_database, config.lease_timeout).dialect
+            self.stdout.write(f"{create_sql(dialect, config.lease_table, COLUMNS)};")
+            return
+        with open_pool() as pool:
+            pool.table.create()
+        self.stdout.write(f"The lease table {config.lease_table} is ready.")
+
+
+def _add_list_options(parser: CommandParser, default: object) -> None:
+    parser.add_argument("--json", action="store_true", default=default, help="list as JSON")
+    parser.add_argument("--all", action="store_true", default=default, help="list free ones too")
+
+
+def _describe(row: Row, now: int) -> dict[str, Any]:
+    return {
+        "worker_id": row.worker_id,
+        "state": row.state(now),
+        "host": row.host or None,
+        "pid": row.pid or None,
+        "heartbeat_at": to_datetime(row.heartbeat_at) if row.heartbeat_at else None,
+        "expires_at": None if row.token == RESERVED else to_datetime(row.reserved_until),
+        "note": row.note,
+    }

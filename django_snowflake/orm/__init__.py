@@ -1,0 +1,1 @@
+"""The parts that the public model fields are built from."""
