@@ -1,0 +1,5 @@
+"""Admin classes that show IDs exactly, and the time inside them."""
+
+from .options import SnowflakeAdmin, SnowflakeAdminMixin, SnowflakeInlineMixin
+
+__all__ = ["SnowflakeAdmin", "SnowflakeAdminMixin", "SnowflakeInlineMixin"]

@@ -1,0 +1,151 @@
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from django.contrib import admin, messages
+from django.contrib.admin.utils import flatten_fieldsets
+from django.http import HttpRequest
+from django.utils import formats, timezone
+from django.utils.translation import gettext_lazy as _
+
+from ..core.errors import InvalidId
+from ..core.layout import DecodedId
+from ..core.text import pasted_id
+from ..fields import snowflake_key
+from ..messages import translated
+from ..orm.paths import id_field
+from .columns import exact
+from .search import Pasted, id_search
+
+if TYPE_CHECKING:
+    from django.contrib.admin.options import BaseModelAdmin
+
+    _Base = BaseModelAdmin[Any]
+    _ModelAdmin = admin.ModelAdmin[Any]
+else:
+    _Base = _ModelAdmin = object
+
+_PARTS = ("snowflake_created_at", "snowflake_worker_id", "snowflake_sequence")
+_SURELY_AN_ID = 10**12  # A smaller number with spaces in it is several search terms.
+
+
+class SnowflakeInlineMixin(_Base):
+    """Shows read-only IDs exactly, and offers their parts as read-only fields."""
+
+    model: Any
+
+    def _decoded(self, obj: Any) -> DecodedId | None:
+        field = snowflake_key(self.model)
+        if field is None or obj._state.adding:
+            return None
+        return field._decoded(obj.pk)
+
+    def _show(self, obj: Any, part: Callable[[DecodedId], object]) -> str:
+        decoded = self._decoded(obj)
+        return str(part(decoded)) if decoded else self.get_empty_value_display()
+
+    @admin.display(description=_("created"), ordering="pk")
+    def snowflake_created_at(self, obj: Any) -> str:
+        return self._show(obj, lambda decoded: _local(decoded.created_at))
+
+    @admin.display(description=_("worker"))
+    def snowflake_worker_id(self, obj: Any) -> str:
+        return self._show(obj, lambda decoded: decoded.worker_id)
+
+    @admin.display(description=_("sequence"))
+    def snowflake_sequence(self, obj: Any) -> str:
+        return self._show(obj, lambda decoded: decoded.sequence)
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        names = list(super().get_readonly_fields(request, obj))
+        # The names stay too, since they are what keeps a field out of the form.
+        return list(dict.fromkeys([*names, *exact(self, names)]))
+
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+        fieldsets = super().get_fieldsets(request, obj)
+        readonly = self.get_readonly_fields(request, obj)
+        viewing = obj is not None and not self.has_change_permission(request, obj)
+        if isinstance(self, admin.options.InlineModelAdmin) and self.has_add_permission(
+            request, obj
+        ):
+            viewing = False  # Its blank rows need the real fields.
+        editable = [
+            name for name in flatten_fieldsets(fieldsets) if not viewing and name not in readonly
+        ]
+        result = []
+        for title, options in fieldsets:
+            lines = exact(self, options["fields"], keep=editable)
+            unique = [line for index, line in enumerate(lines) if line not in lines[:index]]
+            result.append((title, {**options, "fields": unique}))
+        return result
+
+
+class SnowflakeAdminMixin(SnowflakeInlineMixin, _ModelAdmin):
+    """Adds the creation time to the list and the change page, and search by ID."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if not self.search_fields and id_field(self.opts.pk):
+            self.search_fields = ("pk",)  # type: ignore[misc]  # Autocomplete insists on some.
+
+    def get_list_display(self, request: HttpRequest) -> Any:
+        names = list(super().get_list_display(request))
+        if snowflake_key(self.model) and "snowflake_created_at" not in names:
+            names.append("snowflake_created_at")
+        return exact(self, names, keep=self.list_editable)
+
+    def get_list_display_links(self, request: HttpRequest, list_display: Any) -> Any:
+        return exact(self, super().get_list_display_links(request, list_display))
+
+    def get_sortable_by(self, request: HttpRequest) -> Any:
+        return exact(self, list(super().get_sortable_by(request)), keep=self.list_editable)
+
+    def _details(self, obj: Any) -> list[str]:
+        if obj is None:
+            return []
+        field = id_field(self.opts.pk)
+        key = [field.name] if field and field in self.opts.fields and not field.editable else []
+        return [*key, *(_PARTS if snowflake_key(self.model) else ())]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        details = self._details(obj)
+        names = super().get_readonly_fields(request, obj)
+        return list(dict.fromkeys([*names, *details, *exact(self, details)]))
+
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+        fieldsets = super().get_fieldsets(request, obj)
+        shown = flatten_fieldsets(fieldsets)
+        if missing := [name for name in exact(self, self._details(obj)) if name not in shown]:
+            fieldsets.append((_("ID"), {"fields": missing}))
+        return fieldsets
+
+    def get_search_fields(self, request: HttpRequest) -> Any:
+        names = [id_search(self.model, name) or name for name in super().get_search_fields(request)]
+        return list(dict.fromkeys(filter(None, [*names, id_search(self.model, "pk")])))
+
+    def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
+        try:
+            if (number := pasted_id(search_term)) >= _SURELY_AN_ID:
+                search_term = str(number)
+        except InvalidId as error:
+            only_ids = all(
+                name.endswith(Pasted.lookup_name) for name in self.get_search_fields(request)
+            )
+            damaged = error.code == "rounded" and (
+                "e" in search_term.lower() or len(search_term) > 15
+            )
+            # Autocomplete has no page to show a message on.
+            if request.GET.get("q", "").strip() and (only_ids or damaged):
+                self.message_user(request, translated(error), messages.WARNING, fail_silently=True)
+        return super().get_search_results(request, queryset, search_term)
+
+
+class SnowflakeAdmin(SnowflakeAdminMixin, admin.ModelAdmin):  # type: ignore[type-arg]
+    """A ModelAdmin for a model with a snowflake key."""
+
+
+def _local(moment: datetime) -> str:
+    local = moment.astimezone(timezone.get_current_timezone())
+    return formats.date_format(local, "DATETIME_FORMAT")

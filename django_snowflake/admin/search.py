@@ -1,0 +1,39 @@
+"""Admin search that compares IDs as numbers, so that the index serves it."""
+
+from typing import Any
+
+from django.core.exceptions import EmptyResultSet
+from django.db import models
+from django.db.models.lookups import Exact
+
+from ..core.errors import InvalidId
+from ..core.text import pasted_id
+from ..orm.base import IdField
+from ..orm.paths import field_at, id_field
+
+
+@IdField.register_lookup
+class Pasted(models.Lookup):
+    """Matches the ID that a search term spells, if it spells one."""
+
+    lookup_name = "pasted_id"
+    prepare_rhs = False
+
+    def as_sql(self, compiler: Any, connection: Any) -> Any:
+        try:
+            return compiler.compile(Exact(self.lhs, pasted_id(self.rhs)))
+        except InvalidId:
+            raise EmptyResultSet from None
+
+
+def id_search(model: Any, search_field: str) -> str | None:
+    """What to search by in place of `search_field`, if that names an ID."""
+    path = search_field.lstrip("=^").removesuffix("__exact").removesuffix("__iexact")
+    field = field_at(model, path)
+    if not id_field(field):
+        return None
+    names = [*path.split("__")[:-1], field.name]
+    while field.is_relation:
+        field = field.target_field
+        names.append(field.name)
+    return "__".join([*names, Pasted.lookup_name])
