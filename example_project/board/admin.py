@@ -1,0 +1,36 @@
+from django.contrib import admin
+from django.contrib.auth.admin import UserAdmin
+
+from django_snowflake.admin import SnowflakeAdmin, SnowflakeAdminMixin, SnowflakeInlineMixin
+
+from .models import Comment, Post, Tag, User
+
+
+@admin.register(User)
+class BoardUserAdmin(SnowflakeAdminMixin, UserAdmin):
+    pass
+
+
+class CommentInline(SnowflakeInlineMixin, admin.TabularInline):
+    model = Comment
+    readonly_fields = ["id", "snowflake_created_at"]
+    extra = 1
+
+
+@admin.register(Post)
+class PostAdmin(SnowflakeAdmin):
+    list_display = ["id", "text", "author"]
+    search_fields = ["text"]
+    autocomplete_fields = ["author", "tags"]
+    inlines = [CommentInline]
+
+
+@admin.register(Comment)
+class CommentAdmin(SnowflakeAdmin):
+    list_display = ["id", "text", "post_id"]
+    autocomplete_fields = ["post"]
+
+
+@admin.register(Tag)
+class TagAdmin(SnowflakeAdmin):
+    search_fields = ["name"]

@@ -1,0 +1,52 @@
+from typing import Any
+
+from rest_framework import mixins, serializers, viewsets
+
+from django_snowflake.rest_framework import SnowflakeModelSerializer
+
+from .models import Comment, Post, Tag
+
+
+class TagSerializer(SnowflakeModelSerializer):
+    class Meta:
+        model = Tag
+        fields = ["id", "name"]
+
+
+class CommentSerializer(SnowflakeModelSerializer):
+    class Meta:
+        model = Comment
+        fields = ["id", "post", "text"]
+
+
+class PostSerializer(SnowflakeModelSerializer):
+    author_name = serializers.CharField(source="author.username", read_only=True, default=None)
+    comments = CommentSerializer(many=True, read_only=True)
+
+    class Meta:
+        model = Post
+        fields = ["id", "author", "author_name", "text", "tags", "comments"]
+        read_only_fields = ["author"]
+
+
+class BoardViewSet(mixins.CreateModelMixin, viewsets.ReadOnlyModelViewSet):
+    """Anybody may read and add."""
+
+
+class TagViewSet(BoardViewSet):
+    queryset = Tag.objects.all()
+    serializer_class = TagSerializer
+
+
+class CommentViewSet(BoardViewSet):
+    queryset = Comment.objects.all()
+    serializer_class = CommentSerializer
+
+
+class PostViewSet(BoardViewSet):
+    queryset = Post.objects.select_related("author").prefetch_related("tags", "comments")
+    serializer_class = PostSerializer
+
+    def perform_create(self, serializer: Any) -> None:
+        user = self.request.user
+        serializer.save(author=user if user.is_authenticated else None)

@@ -1,0 +1,43 @@
+from django.conf import settings
+from django.contrib.auth.models import AbstractUser
+from django.db import models
+
+from django_snowflake.models import SnowflakeModel
+
+
+class User(SnowflakeModel, AbstractUser):
+    class Meta(AbstractUser.Meta):
+        pass
+
+
+class Tag(SnowflakeModel):
+    name = models.SlugField(unique=True)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Post(SnowflakeModel):
+    author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True)
+    text = models.CharField(max_length=280)
+    tags = models.ManyToManyField(Tag, blank=True)
+
+    class Meta:
+        ordering = ["-id"]  # Newest first, with no timestamp column.
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Comment(SnowflakeModel):
+    post = models.ForeignKey(Post, models.CASCADE, related_name="comments")
+    text = models.CharField(max_length=280)
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.text

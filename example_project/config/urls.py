@@ -1,0 +1,16 @@
+from django.contrib import admin
+from django.urls import include, path
+from rest_framework.routers import DefaultRouter
+
+from board import api, views
+
+router = DefaultRouter()
+router.register("posts", api.PostViewSet)
+router.register("comments", api.CommentViewSet)
+router.register("tags", api.TagViewSet)
+
+urlpatterns = [
+    path("", views.index),
+    path("api/", include(router.urls)),
+    path("admin/", admin.site.urls),
+]

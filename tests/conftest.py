@@ -1,0 +1,87 @@
+import os
+import secrets
+
+import pytest
+from django.conf import settings as django_settings
+from django.db import connections
+from hypothesis import settings as hypothesis_settings
+
+from tests.support.router import Router
+from tests.support.servers import MariaDB, Postgres, PostgresAt, missing
+from tests.support.site import Site
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+
+VENDORS = ["sqlite", "postgresql", "mariadb"]
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    if url := os.environ.get("DATABASE_URL"):
+        yield PostgresAt(url)
+    else:
+        with Postgres() as server:
+            yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    with MariaDB("--innodb-flush-log-at-trx-commit=2") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(request):
+    for alias, database in django_settings.DATABASES.items():
+        if alias != "default":
+            address = request.getfixturevalue(alias).settings
+            database.update({key: address[key] for key in ("HOST", "PORT", "USER", "PASSWORD")})
+            database["TEST"]["NAME"] = f"test_snowflake_{secrets.token_hex(6)}"
+            database["TEST"]["DEPENDENCIES"] = []
+
+
+def _on(vendor):
+    alias = "default" if vendor == "sqlite" else vendor
+    aliases = {"default", alias} & set(django_settings.DATABASES)
+    return pytest.param(alias, id=vendor, marks=pytest.mark.django_db(databases=aliases))
+
+
+@pytest.fixture(params=[_on(vendor) for vendor in VENDORS])
+def database(request, monkeypatch):
+    """Runs an in-process test on each database, and gives it the connection."""
+    if request.param not in django_settings.DATABASES:
+        missing(request.param)
+    monkeypatch.setattr(Router, "alias", request.param)
+    return connections[request.param]
+
+
+@pytest.fixture
+def new_database(request):
+    """Makes an empty database on a shared server, and returns its entry for DATABASES."""
+    made = []
+
+    def make(vendor):
+        server = request.getfixturevalue(vendor)
+        made.append((server, server.new_database()))
+        return made[-1][1]
+
+    yield make
+    for server, database in made:
+        server.drop_database(database["NAME"])
+
+
+@pytest.fixture
+def vendor():
+    """The database of `site`. A test chooses others by parametrizing this name."""
+    return "sqlite"
+
+
+@pytest.fixture
+def site(tmp_path, vendor, new_database):
+    with Site(tmp_path, None if vendor == "sqlite" else new_database(vendor)) as site:
+        yield site
+
+
+def on(*vendors):
+    return pytest.mark.parametrize("vendor", vendors or VENDORS)

@@ -1,0 +1,64 @@
+import json
+from io import BytesIO, StringIO
+
+import pytest
+from django.core.management import CommandError, call_command
+
+ID = "1541815603606036480"
+
+
+def run(*args, **options):
+    out = StringIO()
+    call_command("snowflake", *args, stdout=out, **options)
+    return out.getvalue()
+
+
+def test_new():
+    assert len(run("new").split()) == 1
+    ids = [int(line) for line in run("new", "25000").splitlines()]
+    assert ids == sorted(set(ids))
+    assert len(ids) == 25_000
+
+
+@pytest.mark.parametrize("count", ["0", "10000001"])
+def test_new_refuses(count):
+    with pytest.raises(CommandError, match="from 1 to 10,000,000"):
+        run("new", count)
+
+
+def test_table():
+    assert run("decode", ID).splitlines() == [
+        "ID                   CREATED AT                WORKER  SEQUENCE",
+        "1541815603606036480  2022-06-28T16:07:40.105Z  378     0",
+    ]
+
+
+def test_json_in_another_layout():
+    assert json.loads(run("decode", "11637205501278089", "--layout", "Instagram", "--json")) == [
+        {
+            "id": "11637205501278089",
+            "created_at": "2011-09-09T22:28:04.721Z",
+            "worker_id": 0,
+            "sequence": 905,
+            "shard": 1341,
+        }
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_standard_input(encoding):
+    data = f'\r\n"{ID}"\r\n\r\n  1 541 815 603 606 036 480 \r\n'.encode(encoding)
+    rows = json.loads(run("decode", "--json", stdin=BytesIO(data)))
+    assert [row["id"] for row in rows] == [ID, ID]
+
+
+def test_a_bad_line_is_named_and_the_rest_is_decoded():
+    out, err = StringIO(), StringIO()
+    stdin = StringIO(f"1.54182E+18\n{ID}\n\x1b[2J\n")
+    with pytest.raises(CommandError, match="2 of 3"):
+        call_command("snowflake", "decode", stdin=stdin, stdout=out, stderr=err)
+    assert ID in out.getvalue()
+    first, second = err.getvalue().splitlines()
+    assert first.startswith("Line 1:")
+    assert "spreadsheet" in first
+    assert second.startswith("Line 3: '\\x1b[2J'")

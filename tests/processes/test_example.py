@@ -1,0 +1,28 @@
+import json
+from urllib.request import Request, urlopen
+
+from tests.conftest import on
+from tests.support.example import demo
+
+
+def call(url, body=None):
+    data = body and json.dumps(body).encode()
+    with urlopen(Request(url, data, {"Content-Type": "application/json"})) as response:
+        return json.load(response)
+
+
+@on("sqlite", "postgresql")
+def test_make_demo_twice(site):
+    url = "postgres://{USER}:{PASSWORD}@{HOST}:{PORT}/{NAME}"
+    env = {"DATABASE_URL": url.format(**site.database)} if "HOST" in site.database else {}
+    with demo(site.folder, **env) as first:
+        tag = call(f"{first.url}/api/tags/")[0]["id"]
+        post = call(f"{first.url}/api/posts/", {"text": "Hello", "tags": [tag]})
+        assert post["tags"] == [tag]
+    with demo(site.folder, **env) as second:
+        assert call(f"{second.url}/api/posts/{post['id']}/") == post
+        assert len(call(f"{second.url}/api/tags/")) == 3
+    assert post["id"] in second.output
+    assert " active " in second.output
+    assert first.password != second.password
+    assert (site.folder / "example_project/db.sqlite3").exists() is not bool(env)

@@ -1,0 +1,125 @@
+"""A process's first ID takes a lease, wherever it happens to be wanted."""
+
+import pytest
+
+from tests.conftest import on
+from tests.support.proxy import Proxy
+from tests.support.servers import free_port
+from tests.support.site import RemoteError
+
+USER = """
+    from django.contrib.auth.models import AbstractUser
+
+    class User(SnowflakeModel, AbstractUser):
+        pass
+"""
+
+
+@on()
+def test_inside_a_transaction_that_holds_the_write_lock_and_rolls_back(site):
+    site.migrate()
+    process = site.process()
+    worker_id = process("""
+        with transaction.atomic():
+            Post.objects.create(id=1)
+            post = Post.objects.create()
+            transaction.set_rollback(True)
+        post.decoded_id.worker_id
+    """)
+    assert process("Post.objects.count()") == 0
+    assert site.leases()[worker_id]["state"] == "active"
+
+
+@on("sqlite", "postgresql")
+def test_in_an_async_view(site):
+    site.settings(ROOT_URLCONF="urls", ALLOWED_HOSTS=["*"])
+    site.write(
+        "urls.py",
+        """
+        from django.http import HttpResponse
+        from django.urls import path
+        from app.models import Post
+
+        async def view(request):
+            post = Post()
+            id_ = post.id
+            await post.asave()
+            return HttpResponse(str(id_))
+
+        urlpatterns = [path("", view)]
+        """,
+    )
+    site.migrate()
+    process = site.process()
+    id_ = process("""
+        import asyncio
+        from django.test import AsyncClient
+        int(asyncio.run(AsyncClient().get("/")).content)
+    """)
+    assert process("Post.objects.get().id, status().mode") == [id_, "leased"]
+
+
+@on()
+def test_in_a_data_migration_of_an_empty_database(site):
+    site.manage("makemigrations", "app")
+    site.write(
+        "app/migrations/0002_data.py",
+        """
+        from django.db import migrations
+
+        def add(apps, schema_editor):
+            Post = apps.get_model("app", "Post")
+            Post.objects.create()
+            Post.objects.bulk_create([Post(), Post()])
+
+        class Migration(migrations.Migration):
+            dependencies = [("app", "0001_initial")]
+            operations = [migrations.RunPython(add)]
+        """,
+    )
+    site.manage("migrate")
+    assert site.process()("Post.objects.filter(id__gt=10**18).count()") == 3
+    assert [lease["state"] for lease in site.leases().values()] == ["free"]
+
+
+@pytest.mark.parametrize("worker_id", [None, 7])
+def test_commands_that_need_no_database(site, worker_id):
+    nowhere = {"ENGINE": "django.db.backends.postgresql", "NAME": "x", "HOST": "127.0.0.1"}
+    site.use(nowhere | {"PORT": free_port()})
+    site.snowflake(WORKER_ID=worker_id)
+    site.models(USER)
+    contrib = [f"django.contrib.{name}" for name in ("auth", "contenttypes", "staticfiles")]
+    site.settings(
+        INSTALLED_APPS=[*contrib, "django_snowflake", "app"],
+        AUTH_USER_MODEL="app.User",
+        STATIC_URL="/static/",
+        STATIC_ROOT=str(site.folder / "static"),
+    )
+    assert "no issues" in site.manage("check")
+    assert "Create model User" in site.manage("makemigrations", "app")
+    assert "No changes detected" in site.manage("makemigrations")
+    assert "static file" in site.manage("collectstatic", "--noinput")
+    assert site.process()("User(); status().mode, threading.active_count()") == ["idle", 1]
+    assert not (site.folder / "state").exists()
+
+
+def test_the_app_must_be_installed(site):
+    site.settings(INSTALLED_APPS=["app"])
+    assert "django_snowflake.E003" in site.refusal("check")
+
+
+@on("postgresql", "mariadb")
+@pytest.mark.parametrize("fault", ["refusing", "silent", "deaf"])
+def test_with_the_database_down_and_back(site, fault):
+    with Proxy(site.database) as proxy:
+        site.use(proxy.settings)
+        site.snowflake(LEASE_TIMEOUT=1)
+        process = site.process()
+        proxy.mode = fault
+        cure = r"WorkerUnavailable: .*'default'.* Check that it is running"
+        with pytest.raises(RemoteError, match=cure):
+            process("started = time.monotonic(); next_id()")
+        assert process("time.monotonic() - started") < 1.5
+        proxy.mode = "open"
+        process("time.sleep(1.2)")  # An attempt that hangs is given two seconds to connect.
+        assert process("next_id()") > 0

@@ -1,0 +1,52 @@
+"""The example project, copied to a folder and started by `make demo`."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+from .servers import free_port, listening, program, wait_for
+
+ROOT = Path(__file__).parents[2]
+
+
+@contextmanager
+def demo(folder, **env):
+    ignore = shutil.ignore_patterns("*.sqlite3*", "__pycache__")
+    shutil.copytree(
+        ROOT / "example_project", folder / "example_project", ignore=ignore, dirs_exist_ok=True
+    )
+    shutil.copy(ROOT / "Makefile", folder)
+    port, log = free_port(), folder / "log"
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in ("DJANGO_SETTINGS_MODULE", "DATABASE_URL", "MAKEFLAGS")
+    }
+    # This environment stands in for the one that make would build.
+    command = [program("make"), "demo", f"PORT={port}", f"BIN={Path(sys.executable).parent}"]
+    with log.open("w") as output:
+        server = subprocess.Popen(
+            [*command, "VENV=.venv", "--assume-old=.venv/.demo"],
+            cwd=folder,
+            env=inherited | env,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    try:
+        wait_for(lambda: listening(port) or server.poll() is not None, 90)
+        assert server.poll() is None, log.read_text()
+        password = re.search(r"with the password (\S+)", log.read_text())[1]
+        yield SimpleNamespace(
+            url=f"http://127.0.0.1:{port}", password=password, output=log.read_text()
+        )
+    finally:
+        if server.poll() is None:
+            os.killpg(server.pid, signal.SIGINT)
+        server.wait(30)

@@ -1,0 +1,193 @@
+"""Throw-away servers on loopback, started from the machine's own binaries."""
+
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import closing, suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+import dj_database_url
+import psycopg
+import pytest
+
+AS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
+
+
+def missing(what):
+    """A visible skip on a laptop, and a failure in CI."""
+    if os.environ.get("CI"):
+        pytest.fail(f"{what} is not installed", pytrace=False)
+    pytest.skip(f"{what} is not installed")
+
+
+def find_program(name):
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+    folders = [os.environ.get("PATH", ""), "/usr/sbin", *map(str, debian)]
+    return shutil.which(name, path=os.pathsep.join(folders))
+
+
+def program(name):
+    return find_program(name) or missing(name)
+
+
+def free_port():
+    """A port below the ephemeral range, so that no client takes it while its server is down."""
+    while True:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", 10_000 + secrets.randbelow(20_000)))
+            return probe.getsockname()[1]
+
+
+def wait_for(condition, seconds=30, what="the condition"):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"{what} did not come about in {seconds} s"
+        time.sleep(0.02)
+    return result
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Server:
+    account = None  # Who runs it when the tests run as root.
+    crash_signal = signal.SIGTERM
+
+    def __init__(self):
+        self.port = free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix="snowflake-server-"))
+        self.user = self.account if AS_ROOT else None
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        self.process = None
+
+    def prepare(self, *command):
+        subprocess.run(command, user=self.user, cwd=self.folder, check=True, capture_output=True)
+
+    def start(self):
+        log = self.folder / "log"
+        with log.open("a") as output:
+            self.process = subprocess.Popen(
+                self.command(), user=self.user, cwd=self.folder, stdout=output, stderr=output
+            )
+
+        def up():
+            assert self.process.poll() is None, log.read_text()
+            return self.answers()
+
+        wait_for(up, 60, type(self).__name__)
+
+    def answers(self):
+        return listening(self.port)
+
+    def crash(self):
+        self.process.send_signal(self.crash_signal)
+        self.process.wait(60)
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *exc_info):
+        self.crash()
+        shutil.rmtree(self.folder)
+
+
+class Sql:
+    def sql(self, statement, database=None):
+        with closing(self.connect(database)) as connection, connection.cursor() as cursor:
+            cursor.execute(statement)
+            return list(cursor.fetchall()) if cursor.description else None
+
+    def answers(self):
+        try:
+            return self.sql("SELECT 1")
+        except Exception:
+            return False
+
+    def new_database(self):
+        name = f"snowflake_{secrets.token_hex(6)}"
+        self.sql(f"CREATE DATABASE {name}")
+        return self.settings | {"NAME": name}
+
+    def drop_database(self, name):
+        self.sql(f"DROP DATABASE IF EXISTS {name}")
+
+
+class PostgresAt(Sql):
+    """A server that is already running."""
+
+    def __init__(self, url):
+        self.settings = dj_database_url.parse(url)
+
+    def connect(self, database=None):
+        given = {
+            key.lower(): self.settings.get(key) for key in ("HOST", "PORT", "USER", "PASSWORD")
+        }
+        given = {key: value for key, value in given.items() if value}
+        return psycopg.connect(dbname=database or self.settings["NAME"], autocommit=True, **given)
+
+    def drop_database(self, name):
+        self.sql(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+
+
+class Postgres(PostgresAt, Server):
+    account = "postgres"
+    crash_signal = signal.SIGQUIT  # An immediate shutdown: whatever is not flushed is lost.
+
+    def __init__(self, *options):
+        self.binaries = Path(program("initdb")).resolve().parent
+        Server.__init__(self)
+        PostgresAt.__init__(self, f"postgres://postgres@127.0.0.1:{self.port}/postgres")
+        self.options = ("listen_addresses=127.0.0.1", "unix_socket_directories=", *options)
+        initdb = self.binaries / "initdb"
+        self.prepare(initdb, "-NU", "postgres", "-Atrust", "-EUTF8", "--no-locale", "data")
+
+    def command(self):
+        options = [f"--{option}" for option in ("fsync=off", *self.options)]
+        return [self.binaries / "postgres", "-D", "data", "-p", str(self.port), *options]
+
+
+class MariaDB(Sql, Server):
+    account = "mysql"
+    crash_signal = getattr(signal, "SIGKILL", signal.SIGTERM)
+
+    @staticmethod
+    def installed():
+        return find_program("mariadbd") and find_spec("MySQLdb")
+
+    def __init__(self, *options):
+        if not self.installed():
+            missing("MariaDB, or its driver mysqlclient,")
+        super().__init__()
+        self.settings = dj_database_url.parse(f"mysql://root@127.0.0.1:{self.port}/mysql")
+        self.options = ["--no-defaults", f"--datadir={self.folder}/data", f"--tmpdir={self.folder}"]
+        self.options += ["--innodb-log-file-size=16M", *options]
+        install = program("mariadb-install-db")
+        self.prepare(install, *self.options, "--auth-root-authentication-method=normal")
+
+    def command(self):
+        return [
+            program("mariadbd"),
+            *self.options,
+            f"--port={self.port}",
+            f"--socket={self.folder}/socket",
+            "--bind-address=127.0.0.1",
+            "--character-set-server=utf8mb4",
+            "--default-time-zone=+09:00",  # Anything that assumes UTC is then nine hours off.
+        ]
+
+    def connect(self, database=None):
+        import MySQLdb
+
+        return MySQLdb.connect(
+            "127.0.0.1", "root", port=self.port, database=database or "mysql", autocommit=True
+        )

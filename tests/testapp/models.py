@@ -1,0 +1,58 @@
+from django.db import models
+
+from django_snowflake.fields import SnowflakeField
+from django_snowflake.models import SnowflakeModel
+
+
+class Author(SnowflakeModel):
+    name = models.CharField(max_length=50, default="")
+
+    def __str__(self):
+        return self.name
+
+
+class Tag(SnowflakeModel):
+    name = models.CharField(max_length=50, unique=True)
+    uses = models.IntegerField(default=0)
+
+
+class Post(SnowflakeModel):
+    title = models.CharField(max_length=50, default="")
+    views = models.BigIntegerField(default=0)
+    author = models.ForeignKey(Author, models.CASCADE, null=True, blank=True)
+    tags = models.ManyToManyField(Tag, blank=True)
+
+    def __str__(self):
+        return self.title
+
+
+class Comment(SnowflakeModel):
+    post = models.ForeignKey(Post, models.CASCADE, related_name="comments")
+    text = models.CharField(max_length=50, default="")
+
+
+class Poll(Post):
+    question = models.CharField(max_length=50, default="")
+
+
+class Quiz(Poll):
+    pass
+
+
+class Profile(models.Model):
+    author = models.OneToOneField(Author, models.CASCADE, primary_key=True)
+
+
+class Order(models.Model):
+    public_id = SnowflakeField(primary_key=False, unique=True, editable=True)
+
+
+class Bookmark(models.Model):
+    """No snowflake key of its own."""
+
+    post = models.ForeignKey(Post, models.CASCADE)
+    order = models.ForeignKey(Order, models.CASCADE, to_field="public_id", null=True, blank=True)
+
+
+class DiscordMessage(models.Model):
+    id = SnowflakeField(layout="discord", auto=False)

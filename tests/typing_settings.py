@@ -1,0 +1,3 @@
+"""The least that django-stubs needs in order to check the package."""
+
+INSTALLED_APPS = ["django.contrib.contenttypes", "django_snowflake"]
