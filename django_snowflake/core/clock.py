@@ -22,16 +22,19 @@ class Sample:
     """One reading of a remote clock: it is the monotonic clock plus `offset`, within `error`."""
 
     offset: float
-    error: float
+    delay: float
 
     @classmethod
     def take(cls, read_remote: Callable[[], float], monotonic: Callable[[], float]) -> Sample:
         sent = monotonic() * 1000
         remote = read_remote()
         received = monotonic() * 1000
-        # As in NTP, the reading is placed in the middle of the round trip. The extra half
-        # millisecond covers clocks that count whole ones.
-        return cls(remote - (sent + received) / 2, (received - sent) / 2 + 0.5)
+        # As in NTP, the reading is placed in the middle of the round trip.
+        return cls(remote - (sent + received) / 2, received - sent)
+
+    @property
+    def error(self) -> float:
+        return self.delay / 2 + 0.5  # Some clocks count whole milliseconds.
 
     def at(self, monotonic: float) -> float:
         return monotonic * 1000 + self.offset

@@ -52,17 +52,9 @@ class FixedSource:
             finally:
                 self._file.close(descriptor)
         except Busy:
-            problem = (
-                f"The state file {self._file.path} stayed locked for LEASE_TIMEOUT "
-                f"({self._timeout:g} s). Resume or end the process that is stopped holding it."
-            )
-            raise NotYet(0.0001, problem, self._timeout) from None
+            raise self._file.busy(self._timeout) from None
         except OSError as error:
-            raise WorkerUnavailable(
-                f"The state file {self._file.path} cannot be used ({error}). Set "
-                'SNOWFLAKE["STATE_DIR"] to a lasting local folder that this user can write, '
-                "and restart."
-            ) from error
+            raise self._file.unusable(error) from error
         finally:
             self._claiming.discard(thread)
 
@@ -71,12 +63,7 @@ class FixedSource:
         cutter = self._cutter
         tick, sequence, ceiling, boot, layout = state = self._file.read(descriptor)
         if layout != self._layout:
-            raise WorkerUnavailable(
-                f"The state file {self._file.path} serves the layout {layout.decode()!r}, but "
-                f"the settings give {self._layout.decode()!r}, whose IDs could repeat earlier "
-                "ones. Restore LAYOUT and EPOCH, give each project its own STATE_DIR, or stop "
-                "every process and run `manage.py snowflake change-layout`."
-            )
+            raise self._file.other_layout(layout, cutter.layout)
         if self._written and state[:2] < self._written[:2]:
             raise OSError("it has been replaced by an older one")
         if boot != boot_id() and self._written is None:

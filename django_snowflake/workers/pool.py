@@ -22,6 +22,9 @@ class Pool:
     def now(self) -> int:
         return int(self.table.session.now())
 
+    def is_far_ahead(self, row: Row, now: int) -> bool:
+        return row.reserved_until > now + max(3 * self._ttl, LONGEST_WAIT_MS)
+
     def check_worker_id(self, worker_id: int) -> None:
         highest = self.config.layout._backdating_worker
         if not 0 <= worker_id < highest:
@@ -62,7 +65,7 @@ class Pool:
                 f"Worker ID {row.worker_id} is already reserved, with the note {row.note!r}. "
                 "Choose another, or release it once its user has stopped."
             )
-        if row and row.reserved_until > now + max(3 * self._ttl, LONGEST_WAIT_MS):
+        if row and self.is_far_ahead(row, now):
             raise Refused(
                 f"Worker ID {row.worker_id} is spoken for until well past LEASE_TTL from now, so "
                 "a clock may have jumped. Choose another."
@@ -82,8 +85,8 @@ class Pool:
 
 
 @contextmanager
-def open_pool() -> Iterator[Pool]:
-    config = conf.get()
+def open_pool(config: conf.Config | None = None) -> Iterator[Pool]:
+    config = config or conf.get()
     with Database(config.lease_database, config.lease_timeout).session() as session:
         yield Pool(LeaseTable(session, config.lease_table), config)
 

@@ -13,6 +13,8 @@ from typing import NamedTuple
 from django.core.files import locks
 
 from ..core.errors import WorkerUnavailable
+from ..core.generator import NotYet, patiently
+from ..core.layout import Layout
 
 FORMAT = 1
 _MAGIC = b"DJSNOWFL"
@@ -53,7 +55,8 @@ class StateFile:
         if self.path.exists():
             return
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with _locked(f"{self._name}.lock", os.O_CREAT):
+        lock = _open_locked(f"{self._name}.lock", os.O_CREAT)
+        try:
             if self.path.exists():
                 return
             draft = Path(f"{self._name}.new")
@@ -67,6 +70,8 @@ class StateFile:
                     os.fsync(folder)
                 finally:
                     os.close(folder)
+        finally:
+            self.close(lock)
 
     def open(self) -> int:
         """Open and lock the file, or raise Busy. Pass the result to close()."""
@@ -78,6 +83,52 @@ class StateFile:
             locks.unlock(descriptor)  # A child forked meanwhile would keep a mere close locked.
         finally:
             os.close(descriptor)
+
+    @contextmanager
+    def locked(self) -> Iterator[int]:
+        """For commands: wait a little for the lock, and raise only WorkerUnavailable."""
+
+        def attempt() -> int:
+            try:
+                return self.open()
+            except Busy:
+                raise self.busy(5) from None
+
+        try:
+            descriptor = patiently(attempt)
+            try:
+                yield descriptor
+            finally:
+                self.close(descriptor)
+        except OSError as error:
+            raise self.unusable(error) from error
+
+    def verify(self, layout: Layout) -> None:
+        if self.path.exists():
+            with self.locked() as descriptor:
+                if (recorded := self.read(descriptor).layout) != layout._fingerprint.encode():
+                    raise self.other_layout(recorded, layout)
+
+    def busy(self, timeout: float) -> NotYet:
+        problem = (
+            f"The state file {self.path} stayed locked for {timeout:g} s. Resume or end the "
+            "process that is stopped holding it."
+        )
+        return NotYet(0.0001, problem, timeout)
+
+    def unusable(self, error: OSError) -> WorkerUnavailable:
+        return WorkerUnavailable(
+            f'The state file {self.path} cannot be used ({error}). Set SNOWFLAKE["STATE_DIR"] '
+            "to a lasting local folder that this user can write, and restart."
+        )
+
+    def other_layout(self, recorded: bytes, wanted: Layout) -> WorkerUnavailable:
+        return WorkerUnavailable(
+            f"The state file {self.path} serves the layout {recorded.decode()!r}, but the "
+            f"settings give {wanted._fingerprint!r}, whose IDs could repeat earlier ones. Restore "
+            "LAYOUT and EPOCH, give each project its own STATE_DIR, or stop every process and "
+            "run `manage.py snowflake change-layout`."
+        )
 
     def read(self, descriptor: int) -> State:
         data = os.read(descriptor, 512)
@@ -117,12 +168,3 @@ def _open_locked(name: str, flags: int) -> int:
         os.close(descriptor)
         raise
     return descriptor
-
-
-@contextmanager
-def _locked(name: str, flags: int) -> Iterator[None]:
-    descriptor = _open_locked(name, flags)
-    try:
-        yield
-    finally:
-        StateFile.close(descriptor)

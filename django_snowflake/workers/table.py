@@ -16,6 +16,7 @@ FORMAT = 1
 HEADER = -1  # The header's worker_id. Its token is the format, and its note the layout.
 NOBODY = ""
 RESERVED = "reserved"
+CHANGING = "changing from "  # Begins the header's note while the layout is being changed.
 MAX_NOTE = 255
 
 COLUMNS = f"""

@@ -10,12 +10,14 @@ from ... import conf
 from ...core.errors import InvalidId
 from ...core.layout import PRESETS
 from ...core.text import is_blank
+from ...doctor.report import examine
 from ...runtime import MAX_BATCH, next_ids
+from ...workers import layout_change
 from ..base import ActionCommand, AddAction, printable
 
 
 class Command(ActionCommand):
-    help = "Issues and decodes snowflake IDs."
+    help = "Issues and decodes snowflake IDs, and examines their set-up."
     stealth_options = ("stdin",)
 
     def add_actions(self, add: AddAction) -> None:
@@ -26,6 +28,23 @@ class Command(ActionCommand):
             "--layout", type=str.lower, choices=list(PRESETS), help="default: the project's"
         )
         decode.add_argument("--json", action="store_true", help="print JSON")
+        doctor = add("doctor")
+        doctor.add_argument("--json", action="store_true", help="print JSON")
+        doctor.add_argument(
+            "--ntp", metavar="HOST[:PORT]", action="extend", nargs="+", help="NTP servers to ask"
+        )
+        doctor.add_argument(
+            "--tolerance",
+            metavar="MS",
+            type=float,
+            default=500,
+            help="how far any clock may be from the true time (default: 500)",
+        )
+        change = add("change-layout")
+        change.add_argument("--noinput", "--no-input", action="store_true", help="do not ask")
+        change.add_argument(
+            "--allow-lower-ids", action="store_true", help="even if new IDs could equal old ones"
+        )
 
     def do_new(self, *, count: int, **options: Any) -> None:
         """Print new IDs, one on each line."""
@@ -54,6 +73,73 @@ class Command(ActionCommand):
             self.write_table(headings[:shown], [list(row.values())[:shown] for row in rows])
         if refused:
             raise CommandError(f"{refused} of {refused + len(rows)} could not be decoded.")
+
+    def do_doctor(self, *, ntp: list[str] | None, tolerance: float, **options: Any) -> None:
+        """Examine the settings, the pool and the clocks. Fails if there is a problem."""
+        if not 0 <= tolerance <= 86_400_000:
+            raise CommandError("--tolerance must be from 0 to 86400000 ms.")
+        report = examine(ntp or [], tolerance)
+        if options["json"]:
+            self.write_json(report)
+        else:
+            self._write_report(report)
+        if report["problems"]:
+            raise CommandError(f"Problems found: {len(report['problems'])}.")
+
+    def _write_report(self, report: dict[str, Any]) -> None:
+        write, clocks = self.stdout.write, report["clocks"]
+        self.write_table(("SETTING", "VALUE"), list(report["settings"].items()))
+        write(f"\nThe layout has {report['years_left']} years left.")
+        if report["pool"]:
+            write("Pool: " + ", ".join(f"{name} {n}" for name, n in report["pool"].items()) + ".")
+        if clocks["best"]:
+            write("\n")
+            rows = [
+                (
+                    source["name"],
+                    f"{source['offset_ms']:+.1f}",
+                    f"{source['delay_ms']:.1f}",
+                    source["stratum"],
+                    "yes" if source["agrees"] else "NO",
+                )
+                for source in clocks["sources"]
+            ]
+            self.write_table(("CLOCK", "OFFSET MS", "DELAY MS", "STRATUM", "AGREES"), rows)
+            write("Agreed offset: {:+.1f} to {:+.1f} ms.".format(*clocks["agreed_offset_ms"]))
+            write(f"Best source: {printable(clocks['best'])}.")
+        write("\n")
+        for problem in report["problems"]:
+            write(self.style.ERROR(f"Problem: {printable(problem)}"))
+        if not report["problems"]:
+            write(self.style.SUCCESS("No problems found."))
+
+    def do_change_layout(self, *, noinput: bool, allow_lower_ids: bool, **options: Any) -> None:
+        """Record the layout in the settings as the one in use. Stop every process first."""
+        config = conf.get()
+        if (change := layout_change.plan(config)) is None:
+            self.stdout.write("No other layout is on record, so there is nothing to change.")
+            return
+        self.stdout.write(
+            f"From {change.old._fingerprint}\nto   {change.new._fingerprint}\n"
+            "Existing IDs keep their values. The admin, time lookups and decode() will read them "
+            "by the new layout, and so give them wrong times. For the right ones, use\n"
+            f"decode(id, layout={change.old!r})\n"
+            "Hosts and services on reserved worker IDs have to change too."
+        )
+        if not change.ids_go_down:
+            self.stdout.write("New IDs will be higher than existing ones.")
+        elif not allow_lower_ids:
+            raise CommandError(
+                "New IDs would be lower than existing ones, and could come to equal them. If no "
+                "existing ID is kept anywhere, add --allow-lower-ids."
+            )
+        if not noinput:
+            self.stdout.write("Type 'yes' to go on: ", ending="")
+            self.stdout.flush()
+            if (options.get("stdin") or sys.stdin).readline().strip().lower() != "yes":
+                raise CommandError("Nothing was changed. To go on unasked, add --noinput.")
+        layout_change.apply(config)
+        self.stdout.write("The layout is changed.")
 
 
 def _inputs(arguments: list[str], stdin: Any) -> Iterator[tuple[str, str]]:

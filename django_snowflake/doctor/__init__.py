@@ -1,0 +1,1 @@
+"""The examination behind `manage.py snowflake doctor`."""

@@ -1,0 +1,125 @@
+"""The findings, as data that can be printed as JSON."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Any, get_args
+
+from django.core import checks
+from django.db import connections
+
+from .. import conf
+from ..core.errors import SnowflakeError
+from ..core.layout import PRESETS, to_datetime
+from ..workers.database import Database
+from ..workers.dialects import DIALECTS
+from ..workers.pool import open_pool
+from ..workers.state_file import StateFile
+from ..workers.table import RESERVED, State
+from .clocks import Reading, agreeing, overlap, read_database, read_ntp
+
+CROWDED = 0.9
+
+
+def examine(ntp_servers: Sequence[str], tolerance_ms: float) -> dict[str, Any]:
+    config = conf.read()[0]
+    problems = [
+        f"{message.msg} {message.hint}" for message in checks.run_checks(tags=["django_snowflake"])
+    ]
+
+    def attempt(step: Callable[[], Any]) -> Any:
+        try:
+            return step()
+        except SnowflakeError as error:
+            problems.append(str(error))
+            return None
+
+    databases = [Database(alias, config.lease_timeout) for alias in connections]
+    measurements = [
+        *(partial(read_database, db, tolerance_ms) for db in databases if db.vendor in DIALECTS),
+        *(partial(read_ntp, host, config.lease_timeout, tolerance_ms) for host in ntp_servers),
+    ]
+    if config.worker_id is not None:
+        attempt(partial(StateFile(conf.state_dir(config), config.worker_id).verify, config.layout))
+    end = config.layout.ends_at
+    return {
+        "settings": _settings(config),
+        "ends_at": end,
+        "years_left": round((end - datetime.now(UTC)) / timedelta(days=365.25), 1),
+        "pool": attempt(partial(_pool, config, problems)),
+        "clocks": _clocks([r for r in map(attempt, measurements) if r], problems),
+        "problems": list(dict.fromkeys(problems)),
+    }
+
+
+def _settings(config: conf.Config) -> dict[str, Any]:
+    layout, pool = config.layout, config.lease_pool
+    names = (name for name, preset in PRESETS.items() if preset == layout)
+    return {
+        "LAYOUT": next(names, layout._fingerprint),
+        "EPOCH": to_datetime(layout.epoch),
+        "WORKER_ID": config.worker_id,
+        "LEASE_POOL": f"{pool[0]}-{pool[-1]}" if pool else None,
+        "LEASE_DATABASE": config.lease_database,
+        "LEASE_TABLE": config.lease_table,
+        "LEASE_TTL": config.lease_ttl,
+        "LEASE_TIMEOUT": config.lease_timeout,
+        "STATE_DIR": None if config.worker_id is None else str(conf.state_dir(config)),
+    }
+
+
+def _pool(config: conf.Config, problems: list[str]) -> dict[str, int] | None:
+    database = Database(config.lease_database, config.lease_timeout)
+    if database.in_memory or database.vendor not in DIALECTS:
+        return None
+    with open_pool(config) as pool:
+        if pool.table.header():
+            pool.table.require(config.layout)
+        now, rows = pool.now(), pool.table.rows()
+        stuck = [id_ for id_, row in rows.items() if pool.is_far_ahead(row, now)]
+    states = Counter(row.state(now) for id_, row in rows.items() if id_ in config.lease_pool)
+    size, used = len(config.lease_pool), states["active"] + states["reserved"] + states["draining"]
+    states["free"] = size - used - states["expired"]
+
+    if config.worker_id is None and used and used >= size * CROWDED:
+        problems.append(
+            f"{used} of the pool's {size} worker IDs are in use. Widen LEASE_POOL, or run fewer "
+            "processes."
+        )
+    if stuck:
+        problems.append(
+            f"The worker IDs {sorted(stuck)} are spoken for far into the future, so the "
+            "database's clock has been ahead. They are out of use until then."
+        )
+    if config.worker_id is not None and config.worker_id in config.lease_pool:
+        own = rows.get(config.worker_id)
+        leasing = any(row.token != RESERVED for row in rows.values())
+        if leasing and not (own and own.token == RESERVED):
+            problems.append(
+                f"Other processes lease from a pool that holds this host's WORKER_ID. Run "
+                f"`manage.py snowflake_lease reserve {config.worker_id}`."
+            )
+    return {"size": size} | {state: states[state] for state in get_args(State)}
+
+
+def _clocks(readings: list[Reading], problems: list[str]) -> dict[str, Any]:
+    group = agreeing(readings)
+    interval = overlap(group) if group else None
+    if outside := [reading.name for reading in readings if reading not in group]:
+        majority = "most sources" if 2 * len(group) > len(readings) else "the best source"
+        problems.append(
+            f"These clocks disagree with {majority}: {', '.join(outside)}. Have every machine "
+            "follow the same NTP servers."
+        )
+    if interval and not interval[0] <= 0 <= interval[1]:
+        problems.append(
+            f"This host's clock is {-sum(interval) / 2000:+.3f} s from the agreed time. Leased IDs "
+            "follow the database, but those of a fixed WORKER_ID follow this clock. Set up NTP."
+        )
+    return {
+        "sources": [asdict(reading) | {"agrees": reading in group} for reading in readings],
+        "agreed_offset_ms": interval,
+        "best": group[0].name if group else None,
+    }

@@ -1,0 +1,90 @@
+"""Moving a lease table or a state file to the layout in the settings, with writers stopped."""
+
+import os
+import time
+from dataclasses import dataclass, replace
+
+from .. import conf
+from ..core.generator import Cutter
+from ..core.layout import Layout, from_fingerprint
+from .database import Refused
+from .pool import Pool, open_pool
+from .state_file import State, StateFile, boot_id
+from .table import CHANGING, NOBODY, RESERVED
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    old: Layout
+    new: Layout
+    ids_go_down: bool  # If so, new IDs sort before existing ones and may come to equal them.
+
+
+def plan(config: conf.Config) -> Change | None:
+    """What would change, or None if nothing would. Raises Refused while a lease is live."""
+    if config.worker_id is None:
+        with open_pool(config) as pool:
+            if (header := pool.table.header()) is None:
+                return None
+            recorded, now = header.note, pool.now()
+            if recorded != config.layout._fingerprint:
+                _refuse_if_live(pool)
+    else:
+        file = StateFile(conf.state_dir(config), config.worker_id)
+        if not file.path.exists():
+            return None
+        with file.locked() as descriptor:
+            state = file.read(descriptor)
+        recorded, now = state.layout.decode(), max(state.tick, int(time.time() * 1000))
+    if recorded == config.layout._fingerprint:
+        return None
+    old = from_fingerprint(recorded.removeprefix(CHANGING))
+    highest = old.max_id(min(now, old._end - 1))
+    return Change(old, config.layout, config.layout.max_id(now) < highest)
+
+
+def apply(config: conf.Config) -> None:
+    if config.worker_id is None:
+        with open_pool(config) as pool:
+            _change_table(pool)
+        return
+    file = StateFile(conf.state_dir(config), config.worker_id)
+    with file.locked() as descriptor:
+        old = file.read(descriptor)
+        after = old.ceiling if old.boot != boot_id() else old.tick
+        after += from_fingerprint(old.layout.decode()).tick_ms
+        tick = Cutter(config.layout).tick_start(after) + config.layout.tick_ms
+        file.write(descriptor, State(tick, 0, tick, boot_id(), config.layout._fingerprint.encode()))
+        os.fsync(descriptor)
+
+
+def _change_table(pool: Pool) -> None:
+    table = pool.table
+    header = table.header()
+    if header is None:
+        return
+    # A process checks the header after taking its row. So either it sees this mark and issues
+    # nothing, or its row is there to be seen below. After a crash, the command is run again.
+    old = header.note.removeprefix(CHANGING)
+    marked = replace(header, note=CHANGING + old)
+    table.swap(header, marked)
+    try:
+        _refuse_if_live(pool)
+        for row in table.rows().values():
+            # An expired holder may only be paused, and would renew if it kept its token.
+            if row.token not in (NOBODY, RESERVED):
+                table.swap(row, replace(row, token=NOBODY))
+        _refuse_if_live(pool)
+    except Refused:
+        table.swap(marked, replace(header, note=old))
+        raise
+    table.swap(marked, replace(header, note=pool.config.layout._fingerprint))
+
+
+def _refuse_if_live(pool: Pool) -> None:
+    now = pool.now()
+    if live := [id_ for id_, row in pool.table.rows().items() if row.reserved_until > now]:
+        raise Refused(
+            f"The leases on the worker IDs {sorted(live)} are live. Stop every process, and wait "
+            "until `manage.py snowflake_lease` lists none as active or draining."
+        )
