@@ -4,7 +4,7 @@ PORT ?= 8000
 BIN = $(VENV)/bin
 MANAGE = $(BIN)/python example_project/manage.py
 
-.PHONY: demo test lint
+.PHONY: demo test acceptance chaos lint
 
 demo: $(VENV)/.demo
 	$(MANAGE) migrate --verbosity 0
@@ -13,6 +13,12 @@ demo: $(VENV)/.demo
 
 test: $(VENV)/.test
 	$(BIN)/pytest --numprocesses 4 $(ARGS)
+
+acceptance: $(VENV)/.acceptance
+	$(BIN)/pytest --numprocesses 2 tests/acceptance $(ARGS)
+
+chaos: $(VENV)/.acceptance
+	$(BIN)/python -m tests.acceptance.chaos
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check
@@ -26,5 +32,5 @@ $(BIN)/pip:
 
 # Installs the package and one of the dependency groups in pyproject.toml.
 $(VENV)/.%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable ".[drf,postgres]" --group $*
+	$(BIN)/pip install --quiet --editable ".[drf,ntp,postgres]" --group $*
 	touch $@

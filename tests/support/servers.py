@@ -1,5 +1,6 @@
 """Throw-away servers on loopback, started from the machine's own binaries."""
 
+import getpass
 import os
 import secrets
 import shutil
@@ -67,6 +68,7 @@ class Server:
         self.user = self.account if AS_ROOT else None
         if self.user:
             shutil.chown(self.folder, self.user)
+        self.env = {}
         self.process = None
 
     def prepare(self, *command):
@@ -76,7 +78,12 @@ class Server:
         log = self.folder / "log"
         with log.open("a") as output:
             self.process = subprocess.Popen(
-                self.command(), user=self.user, cwd=self.folder, stdout=output, stderr=output
+                self.command(),
+                user=self.user,
+                cwd=self.folder,
+                env=os.environ | self.env,
+                stdout=output,
+                stderr=output,
             )
 
         def up():
@@ -191,3 +198,70 @@ class MariaDB(Sql, Server):
         return MySQLdb.connect(
             "127.0.0.1", "root", port=self.port, database=database or "mysql", autocommit=True
         )
+
+
+class PgBouncer(PostgresAt, Server):
+    """In transaction mode, with a single server connection for everybody."""
+
+    account = "postgres"
+    crash_signal = signal.SIGQUIT
+
+    def __init__(self, target):
+        Server.__init__(self)
+        self.settings = target | {"HOST": "127.0.0.1", "PORT": self.port}
+        (self.folder / "users").write_text('"{USER}" "{PASSWORD}"'.format(**target))
+        (self.folder / "ini").write_text(
+            "[databases]\n* = host={HOST} port={PORT}\n".format(**target)
+            + f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\n"
+            "unix_socket_dir =\nauth_type = trust\nauth_file = users\n"
+            "pool_mode = transaction\ndefault_pool_size = 1\n"
+        )
+
+    def command(self):
+        return [program("pgbouncer"), "ini"]
+
+
+class Redis(Server):
+    def command(self):
+        return [program("redis-server"), "--bind", "127.0.0.1", "--port", str(self.port)]
+
+
+class Chrony(Server):
+    """An NTP server that serves the machine's time. With -x it never touches the clock."""
+
+    def __init__(self, stratum):
+        super().__init__()
+        self.address = f"127.0.0.1:{self.port}"
+        self.lines = [f"port {self.port}", "bindaddress 127.0.0.1", "allow 127.0.0.1", "cmdport 0"]
+        self.lines += ["bindcmdaddress /", f"pidfile {self.folder}/pid"]
+        self.lines += [f"local stratum {stratum}"] if stratum else []
+
+    def command(self):
+        return [program("chronyd"), "-x", "-d", "-U", "-4", "-u", getpass.getuser(), *self.lines]
+
+    def answers(self):
+        import ntplib
+
+        with suppress(ntplib.NTPException, OSError):
+            return ntplib.NTPClient().request("127.0.0.1", port=self.port, timeout=0.2)
+
+
+class FakeClock:
+    """A wall clock for the processes that are started with `env`, by way of libfaketime."""
+
+    def __init__(self, folder, seconds=0):
+        libraries = sorted(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
+        self._file = folder / f"clock-{secrets.token_hex(4)}"
+        self.env = {
+            "LD_PRELOAD": str(libraries[0] if libraries else missing("faketime")),
+            "FAKETIME_TIMESTAMP_FILE": str(self._file),
+            "FAKETIME_NO_CACHE": "1",
+            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+            "FAKETIME_FORCE_MONOTONIC_FIX": "0",
+        }
+        self.set(seconds)
+
+    def set(self, seconds):
+        draft = self._file.with_suffix(".new")
+        draft.write_text(f"{seconds:+f}\n")
+        draft.replace(self._file)

@@ -1,0 +1,109 @@
+"""More processes than worker IDs, under random faults. `make chaos` runs the long version."""
+
+import random
+import signal
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from tests.support.proxy import Proxy
+from tests.support.servers import Postgres
+from tests.support.site import Site
+
+PROCESSES, WORKER_IDS, TTL = 8, 4, 1.0
+FAULTS = {"kill": 3, "stop": 4, "clean exit": 2, "database crash": 1, "silence": 1}
+
+# Each process writes its IDs to a file of its own, until it is killed or told to end.
+ISSUE = """
+    from array import array
+    ending = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *args: ending.set())
+    with open("{name}.ids", "wb", buffering=0) as file:
+        while not ending.is_set():
+            try:
+                file.write(array("q", [next_id() for _ in range(50)] + next_ids(450)))
+            except WorkerUnavailable:
+                pass
+            time.sleep(0.0005)
+    sys.exit()
+"""
+
+
+def run(folder, *, faults, ids, seconds, seed=1):
+    """Go on until there have been enough of both faults and IDs, for `seconds` at the most."""
+    chance, done, started = random.Random(seed), Counter(), time.monotonic()
+    with (
+        Postgres("synchronous_commit=off") as server,
+        Proxy(server.settings) as proxy,
+        Site(folder, proxy.settings) as site,
+    ):
+        site.snowflake(LEASE_POOL=f"0-{WORKER_IDS - 1}", LEASE_TTL=TTL, LEASE_TIMEOUT=1)
+
+        def start():
+            process = site.process()
+            process.send(ISSUE.format(name=f"{time.monotonic_ns()}-{process.pid}"))
+            return process
+
+        def holders():
+            rows = server.sql("SELECT pid FROM django_snowflake_lease WHERE token <> ''")
+            return [process for process in running if (process.pid,) in rows]
+
+        site.manage("snowflake_lease", "init")
+        running, stopped, silent_until = [start() for _ in range(PROCESSES)], {}, 0
+        while (
+            done.total() < faults or sum(f.stat().st_size for f in folder.glob("*.ids")) < 8 * ids
+        ):
+            time.sleep(chance.uniform(0.2, 0.7))
+            now = time.monotonic()
+            assert now < started + seconds, f"out of time after {done}"
+            if now > silent_until:
+                proxy.mode = "open"
+            for process in [process for process, until in stopped.items() if now > until]:
+                del stopped[process]
+                process.signal(signal.SIGCONT)
+
+            (fault,) = chance.choices(list(FAULTS), list(FAULTS.values()))
+            if fault == "database crash":
+                server.crash()
+                server.start()
+            elif fault == "silence":
+                proxy.mode, silent_until = "silent", now + chance.uniform(0.3, 1.5) * TTL
+            elif not (victims := [process for process in holders() if process not in stopped]):
+                continue
+            elif fault == "stop":
+                victim = chance.choice(victims)
+                victim.signal(signal.SIGSTOP)
+                stopped[victim] = now + chance.uniform(1.1, 3) * TTL
+            else:
+                victim = chance.choice(victims)
+                victim.signal(signal.SIGKILL if fault == "kill" else signal.SIGTERM)
+                running[running.index(victim)] = start()
+                victim.popen.wait(30)
+                victim.close()
+            done[fault] += 1
+    return {"seconds": round(time.monotonic() - started), "faults": dict(done), **audit(folder)}
+
+
+def audit(folder):
+    runs = [np.fromfile(file, np.int64, file.stat().st_size // 8) for file in folder.glob("*.ids")]
+    # Stricter than looking for equal IDs: no two processes may even share a worker's tick.
+    ticks = np.concatenate([np.unique(run >> 12) for run in runs])
+    ids = np.concatenate(runs)
+    ids.sort()
+    return {
+        "processes": sum(len(run) > 0 for run in runs),
+        "ids": len(ids),
+        "duplicates": int((ids[1:] == ids[:-1]).sum()),
+        "shared ticks": len(ticks) - len(np.unique(ticks)),
+        "out of order": sum(int((run[1:] <= run[:-1]).sum()) for run in runs),
+    }
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        figures = run(Path(scratch), faults=1000, ids=100_000_000, seconds=3600)
+    print(figures)
+    raise SystemExit(any(figures[key] for key in ("duplicates", "shared ticks", "out of order")))

@@ -1,0 +1,17 @@
+import numpy as np
+
+from . import chaos
+
+
+def test_a_short_run(tmp_path):
+    figures = chaos.run(tmp_path, faults=40, ids=2_000_000, seconds=300)
+    assert figures["faults"].keys() >= {"kill", "stop"}
+    assert figures["processes"] > chaos.WORKER_IDS
+    assert (figures["duplicates"], figures["shared ticks"], figures["out of order"]) == (0, 0, 0)
+
+
+def test_the_audit_finds_what_it_looks_for(tmp_path):
+    np.array([4096, 8192, 8194]).tofile(tmp_path / "a.ids")
+    np.array([8193, 4096]).tofile(tmp_path / "b.ids")
+    figures = chaos.audit(tmp_path)
+    assert (figures["duplicates"], figures["shared ticks"], figures["out of order"]) == (1, 2, 1)

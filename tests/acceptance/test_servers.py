@@ -1,0 +1,161 @@
+"""Application servers, each with several workers that issue at once."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from urllib.request import urlopen
+
+import pytest
+
+from django_snowflake import decode
+from tests.conftest import on
+from tests.processes.test_uniqueness import assert_unique
+from tests.support.servers import PgBouncer, Redis, free_port, listening, wait_for
+from tests.support.site import together
+
+URLS = """
+    import os, time
+    from django.http import JsonResponse
+    from django.urls import path
+    from django_snowflake import next_id
+    from app.models import Post
+
+    def view(request):
+        ids = [Post.objects.create().id] + [next_id() for _ in range(2000)]
+        time.sleep(0.01)
+        return JsonResponse({"pid": os.getpid(), "ids": ids})
+
+    urlpatterns = [path("", view)]
+"""
+
+ENTRY = """
+    import os
+    from django.core.asgi import get_asgi_application
+    from django.core.wsgi import get_wsgi_application
+    from django_snowflake import next_id
+
+    application, asgi = get_wsgi_application(), get_asgi_application()
+    from app.models import Post
+
+    Post()
+    if os.environ["ISSUE_AT_IMPORT"]:
+        next_id()
+"""
+
+GUNICORN = "gunicorn entry:application --bind 127.0.0.1:{port} --workers 3"
+UWSGI = "uwsgi --module entry --http-socket 127.0.0.1:{port} --processes 3"
+SERVERS = {
+    "gunicorn": (GUNICORN, False),
+    "gunicorn-preload": (f"{GUNICORN} --preload", True),
+    "gunicorn-gthread": (f"{GUNICORN} --threads 4", False),
+    "gunicorn-gevent": (f"{GUNICORN} --worker-class gevent", False),
+    "gunicorn-gevent-preload": (f"{GUNICORN} --worker-class gevent --preload -c patch.py", True),
+    "uwsgi": (UWSGI, False),
+    "uwsgi-issued-before-fork": (UWSGI, True),
+    "uwsgi-fork-hooks": (f"{UWSGI} --master --py-call-uwsgi-fork-hooks", True),
+    "uwsgi-lazy-apps": (f"{UWSGI} --master --lazy-apps", True),
+    "uvicorn": ("uvicorn entry:asgi --host 127.0.0.1 --port {port} --workers 3", False),
+}
+
+
+@contextmanager
+def running(site, command, **env):
+    name, *arguments = command.split()
+    with (site.folder / "log").open("w") as log:
+        server = subprocess.Popen(
+            [os.path.join(os.path.dirname(sys.executable), name), *arguments],  # noqa: PTH118, PTH120
+            cwd=site.folder,
+            env=site.env | {"VIRTUAL_ENV": sys.prefix, "HOME": str(site.folder)} | env,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    try:
+        yield server
+    finally:
+        os.killpg(server.pid, signal.SIGKILL)
+        server.wait()
+        print((site.folder / "log").read_text()[-3000:])
+
+
+@on("postgresql")
+@pytest.mark.parametrize("worker_id", [None, 7])
+@pytest.mark.parametrize("name", SERVERS)
+def test_web_server(site, name, worker_id):
+    command, issue_at_import = SERVERS[name]
+    site.settings(ROOT_URLCONF="urls", ALLOWED_HOSTS=["*"], DEBUG=True)
+    site.snowflake(WORKER_ID=worker_id, LEASE_TTL=1.5)
+    site.write("urls.py", URLS)
+    site.write("entry.py", ENTRY)
+    site.write("patch.py", "from gevent import monkey; monkey.patch_all()")  # Django needs it too.
+    site.migrate()
+    port, answers = free_port(), []
+
+    def get(_):
+        with urlopen(f"http://127.0.0.1:{port}/", timeout=30) as response:
+            return json.load(response)
+
+    def more():
+        answers.extend(clients.map(get, range(48)))
+        times = sorted(decode(answer["ids"][0]).created_at for answer in answers)
+        outlived_a_lease = (times[-1] - times[0]).total_seconds() > 2
+        return outlived_a_lease and len({answer["pid"] for answer in answers}) == 3
+
+    with (
+        running(site, command.format(port=port), ISSUE_AT_IMPORT="1" * issue_at_import),
+        ThreadPoolExecutor(12) as clients,
+    ):
+        wait_for(lambda: listening(port))
+        wait_for(more, 60)
+    assert_unique([answer["ids"] for answer in answers])
+    workers = {decode(answer["ids"][0]).worker_id for answer in answers}
+    assert workers == {7} if worker_id else len(workers) >= 3
+
+
+@on("postgresql")
+def test_celery_with_recycled_children(site):
+    # Twelve children get by on three worker IDs only if each gives its lease back.
+    site.snowflake(LEASE_POOL="0-2", LEASE_TTL=600)
+    with Redis() as redis:
+        site.write(
+            "tasks.py",
+            f"""
+            import os
+            from celery import Celery
+            from django_snowflake import next_id, next_ids
+
+            url = "redis://127.0.0.1:{redis.port}"
+            app = Celery("tasks", broker=url, backend=url)
+            if "WORKER" in os.environ:
+                next_id()
+
+            @app.task
+            def issue():
+                return os.getpid(), next_ids(5000)
+            """,
+        )
+        command = "celery -A tasks worker -c 2 --max-tasks-per-child 1 --without-mingle"
+        with running(site, command, WORKER="1", C_FORCE_ROOT="1"):
+            results = site.process()(
+                "import tasks; [r.get(60) for r in [tasks.issue.delay() for _ in range(12)]]"
+            )
+    assert len({pid for pid, _ in results}) == 12
+    assert_unique([ids for _, ids in results])
+
+
+@on("postgresql")
+def test_through_pgbouncer_in_transaction_mode(site):
+    with PgBouncer(site.database) as bouncer:
+        site.use(bouncer.settings)
+        site.snowflake(LEASE_TTL=1)
+        site.migrate()
+        processes = site.processes(4)
+        code = "[time.sleep(0.05) or Post.objects.create().id for _ in range(40)]"
+        assert_unique(together(processes, code))
+        assert all(together(processes, "status().leases_renewed"))
+        assert bouncer.sql("SHOW statement_timeout") == [("0",)]  # Nothing was left behind.

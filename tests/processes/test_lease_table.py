@@ -1,0 +1,193 @@
+import json
+import signal
+
+import pytest
+
+from django_snowflake import Layout, decode
+from tests.conftest import on
+from tests.support.servers import free_port, wait_for
+from tests.support.site import RemoteError, Site, together
+
+TRY = """
+    try:
+        result = decode(next_id()).worker_id
+    except WorkerUnavailable as error:
+        result = str(error)
+    result
+"""
+
+
+@on()
+def test_a_race_to_create_the_table_has_one_layout_win(site, tmp_path_factory):
+    with Site(tmp_path_factory.mktemp("rival"), site.database) as rival:
+        rival.snowflake(EPOCH="2020-01-01T00:00Z")
+        results = together([*site.processes(3), *rival.processes(3)], TRY)
+    winners, losers = sorted([results[:3], results[3:]], key=lambda side: type(side[0]) is str)
+    assert len({int(worker_id) for worker_id in winners}) == 3
+    assert all("snowflake change-layout" in error for error in losers)
+
+
+@on("postgresql")
+def test_search_paths_share_one_table(site, postgresql, tmp_path_factory):
+    postgresql.sql("CREATE SCHEMA a; CREATE SCHEMA b", site.database["NAME"])
+    with Site(tmp_path_factory.mktemp("other")) as other:
+        for tenant, schema in ((site, "a"), (other, "b")):
+            tenant.use(site.database | {"OPTIONS": {"options": f"-c search_path={schema}"}})
+            tenant.snowflake(LEASE_POOL="0-3")
+        assert sorted(together(site.processes(2) + other.processes(2), TRY)) == [0, 1, 2, 3]
+    site.snowflake(LEASE_TABLE="b.leases")
+    site.manage("snowflake", "new")
+    tables = "SELECT schemaname, tablename FROM pg_tables WHERE tablename ~ 'lease' ORDER BY 1"
+    assert postgresql.sql(tables, site.database["NAME"]) == [
+        ("b", "leases"),
+        ("public", "django_snowflake_lease"),
+    ]
+
+
+@on("postgresql")
+def test_with_djangos_pool_exhausted(site):
+    pool = {"min_size": 1, "max_size": 1, "timeout": 30}
+    site.use(site.database | {"OPTIONS": {"pool": pool, "server_side_binding": True}})
+    site.settings(INSTALLED_APPS=["django.contrib.postgres", "django_snowflake", "app"])
+    site.migrate()
+    assert site.process()("""
+        with transaction.atomic():
+            Post.objects.create()
+        connection.pool.get_stats()["pool_available"], Post.objects.count()
+    """) == [0, 1]
+
+
+@on("postgresql")
+def test_a_lease_never_blocks_dropping_the_database(site, postgresql):
+    site.process()("next_id()")
+    postgresql.sql(f"DROP DATABASE {site.database['NAME']}")
+    assert not postgresql.sql(f"SELECT FROM pg_database WHERE datname = '{site.database['NAME']}'")
+
+
+@on("postgresql")
+def test_a_read_only_server_is_named(site, postgresql):
+    site.snowflake(LEASE_TIMEOUT=1)
+    postgresql.sql(f"ALTER DATABASE {site.database['NAME']} SET default_transaction_read_only = on")
+    assert "is read-only" in site.process()(TRY)
+
+
+@on("postgresql")
+def test_lease_writes_are_durable_whatever_the_server_says(site, postgresql):
+    name = site.database["NAME"]
+    postgresql.sql(f"ALTER DATABASE {name} SET synchronous_commit = off")
+    site.manage("snowflake_lease", "init")
+    check = "CHECK (current_setting('synchronous_commit') = 'on')"
+    postgresql.sql(f"ALTER TABLE django_snowflake_lease ADD {check}", name)
+    assert type(site.process()(TRY)) is int
+
+
+@on("mariadb")
+def test_the_servers_time_zone_does_not_matter(site):
+    process = site.process()
+    assert abs(process("decode(next_id()).created_at.timestamp() - time.time()")) < 5
+    assert abs(process("status().clock_offset_ms")) < 500
+
+
+def test_an_unsupported_vendor_is_pointed_to_worker_id(site):
+    site.write("exotic/__init__.py", "")
+    site.write(
+        "exotic/base.py",
+        """
+        from django.db.backends.sqlite3 import base
+
+        class DatabaseWrapper(base.DatabaseWrapper):
+            vendor = "exotic"
+        """,
+    )
+    site.use(site.database | {"ENGINE": "exotic"})
+    output = site.refusal("check")
+    assert "django_snowflake.E007" in output
+    assert "WORKER_ID" in output
+    site.snowflake(WORKER_ID=1)
+    site.migrate()
+    assert site.process()("Post.objects.create().decoded_id.worker_id") == 1
+
+
+@on("sqlite", "postgresql")
+def test_flush_dumpdata_and_loaddata_leave_leases_alone(site):
+    site.manage("makemigrations", "app")
+    site.migrate()
+    process = site.process()
+    id_ = process("Post.objects.create().id")
+    holders = {worker: lease["pid"] for worker, lease in site.leases().items()}
+    site.manage("dumpdata", "--all", "-o", "dump.json")
+    assert [row["pk"] for row in json.loads((site.folder / "dump.json").read_text())] == [id_]
+    site.manage("flush", "--noinput")
+    site.manage("loaddata", "dump.json")
+    assert {worker: lease["pid"] for worker, lease in site.leases().items()} == holders
+    assert process("Post.objects.get().id") == id_
+
+
+@on("sqlite", "postgresql")
+def test_changing_the_layout(site):
+    assert "nothing to change" in site.manage("snowflake", "change-layout")
+    site.snowflake(LAYOUT="tsid")
+    old = site.process()
+    old_id = old("next_id()")
+    site.snowflake(LAYOUT="twitter")
+    new = site.process()
+    with pytest.raises(RemoteError, match="snowflake change-layout"):
+        new("next_id()")
+    assert "are live" in site.refusal("snowflake", "change-layout", "--noinput")
+    old.finish()
+    assert "Nothing was changed" in site.refusal("snowflake", "change-layout")
+    output = site.manage("snowflake", "change-layout", stdin="yes\r\n")
+    assert f"decode(id, layout={Layout.preset('tsid')!r})" in output
+    assert "wrong times" in output
+    assert new("time.sleep(1); next_id()") > old_id
+
+
+def test_a_holder_that_slept_through_a_layout_change_issues_nothing(site):
+    site.snowflake(LAYOUT="tsid", LEASE_TTL=0.3)
+    sleeper = site.process()
+    sleeper("next_id()")
+    sleeper.send("""
+        from django_snowflake.workers.dialects import _sqlite_in_use
+        with _sqlite_in_use.get():  # So that it is not stopped with the file locked.
+            os.kill(os.getpid(), signal.SIGSTOP)
+    """)
+    site.snowflake(LAYOUT="twitter")
+    wait_for(lambda: site.try_manage("snowflake", "change-layout", "--noinput").returncode == 0)
+    sleeper.signal(signal.SIGCONT)
+    sleeper.receive()
+    assert "snowflake change-layout" in sleeper(TRY)
+
+
+def test_changing_a_state_file_to_a_layout_with_lower_ids(site):
+    site.snowflake(WORKER_ID=7)
+    site.manage("snowflake", "new")
+    site.snowflake(LAYOUT="js53")
+    assert "snowflake change-layout" in site.refusal("snowflake", "doctor")
+    assert "could come to equal them" in site.refusal("snowflake", "change-layout", "--noinput")
+    site.manage("snowflake", "change-layout", "--noinput", "--allow-lower-ids")
+    assert decode(site.manage("snowflake", "new"), "js53").worker_id == 7
+
+
+def test_doctor(site):
+    site.snowflake(LEASE_POOL="0-1")
+    site.process()("next_id()")
+    output = site.manage("snowflake", "doctor")
+    for line in ("years left", "size 2, active 1,", "Best source: database default", "No problems"):
+        assert line in output
+
+    site.manage("snowflake_lease", "reserve")
+    down = {"ENGINE": "django.db.backends.postgresql", "NAME": "x", "HOST": "127.0.0.1"}
+    site.settings(DATABASES={"default": site.database, "down": down | {"PORT": free_port()}})
+    site.snowflake(LEASE_TTL="never")
+    result = site.try_manage("snowflake", "doctor", "--json")
+    assert result.returncode == 1
+    setting, pool, database = json.loads(result.stdout)["problems"]
+    assert ("LEASE_TTL" in setting, "2 of the pool's 2" in pool, "'down'" in database) == (1, 1, 1)
+
+
+def test_doctor_sees_a_fixed_worker_id_that_others_may_lease(site):
+    site.manage("snowflake", "new")
+    site.snowflake(WORKER_ID=7)
+    assert "snowflake_lease reserve 7" in site.refusal("snowflake", "doctor")
+    site.manage("snowflake_lease", "reserve", 7)
+    assert "No problems" in site.manage("snowflake", "doctor")

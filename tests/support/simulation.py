@@ -1,0 +1,207 @@
+"""A world in which the real generator, lease code and SQL run on fake clocks and a fake network.
+
+Nothing here is concurrent. To pause one party is to run the others' steps inside its own, at a
+reading of the clock or on either side of a write.
+"""
+
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from random import Random
+
+from django.db import connections
+from django.db.backends.sqlite3.base import DatabaseWrapper
+from django.db.backends.utils import CursorWrapper
+
+from django_snowflake import Layout, WorkerUnavailable, conf
+from django_snowflake.core.clock import Host
+from django_snowflake.core.generator import Generator, NotYet
+from django_snowflake.workers.database import Refused, Session
+from django_snowflake.workers.dialects import SQLite
+from django_snowflake.workers.events import Events
+from django_snowflake.workers.leased import LeasedSource
+from django_snowflake.workers.pool import Pool
+from django_snowflake.workers.table import RESERVED, LeaseTable
+
+TTL_MS = 300
+
+
+class Duplicate(AssertionError):
+    pass
+
+
+class RenewedAfterRelease(AssertionError):
+    pass
+
+
+class Link(Session):
+    """A party's connection. `fault` befalls its next write."""
+
+    def __init__(self, world):
+        super().__init__(world.cursor, SQLite(), 1)
+        self.world = world
+        self.fault = None
+        self.meanwhile = None
+
+    @contextmanager
+    def session(self):
+        yield self
+
+    def now(self):
+        self.world.time += 0.1
+        return self.world.database_time
+
+    def write(self, sql, params=()):
+        fault, self.fault = self.fault, None
+        sql = self.world.mutate(sql)
+        if fault == "pause before":
+            self.meanwhile()
+        if fault == "late":
+            self.world.in_flight.append(lambda: Session.write(self, sql, params))
+        if fault in ("lost", "late"):
+            raise WorkerUnavailable("no answer")
+        acknowledged = super().write(sql, params)
+        if fault == "pause after":
+            self.meanwhile()
+        if fault == "unacknowledged":
+            raise WorkerUnavailable("no answer")
+        return acknowledged
+
+
+class Heartbeat:
+    """Stands in for the thread. It steps when the simulation says so."""
+
+    is_current = False
+
+    def __init__(self, step):
+        self._step = step
+        self.busy = self.ended = False
+
+    def start(self):
+        self.ended = False
+
+    def wake(self):
+        pass
+
+    def join(self, timeout=None):
+        if not (self.busy or self.ended):
+            self.busy = True
+            self.ended = self._step() is None
+            self.busy = False
+
+
+class Process:
+    def __init__(self, world):
+        self.world = world
+        self.link = Link(world)
+        self.wall_error = self.slept = 0
+        self.pause = None  # How many clock readings to go, and what happens then.
+        self.heartbeats = []
+        self.generator = Generator(self.new_source(0), self.monotonic)
+
+    def new_source(self, after):
+        def background(name, step):
+            self.heartbeats.append(Heartbeat(step))
+            return self.heartbeats[-1]
+
+        host = Host(self.monotonic, lambda: (self.world.time + self.wall_error) / 1000)
+        world = self.world
+        return LeasedSource(
+            world.config, self.link, Events(), after, host, world.random, background
+        )
+
+    def monotonic(self):
+        reading = (self.world.time - self.world.start - self.slept) / 1000
+        if self.pause:
+            readings, meanwhile = self.pause
+            self.pause = (readings - 1, meanwhile) if readings else None
+            if not readings:
+                meanwhile()
+        return reading
+
+    def issue(self, count=1):
+        with suppress(NotYet):
+            ids = self.generator.draw_many(count) if count > 1 else [self.generator.draw()]
+            self.world.record(ids)
+
+    def beat(self):
+        self.issue()  # Only a lease that has been asked for has a heartbeat.
+        for heartbeat in list(self.heartbeats):
+            heartbeat.join()
+
+    def restart(self, release):
+        self.generator.switch(self.new_source(0), release=release)
+
+
+class World:
+    def __init__(self, tick_ms, workers, mutate):
+        self.mutate = mutate
+        self.start = self.time = 1_700_000_000_000.0
+        self.database_error = 0
+        self.random = Random(0)
+        # With so few sequence bits there is no random start, so sharing a tick shows at once.
+        layout = Layout(worker_bits=2, sequence_bits=2, tick_ms=tick_ms)
+        self.config = replace(
+            conf.get(), layout=layout, lease_pool=range(workers), lease_ttl=TTL_MS / 1000
+        )
+        self.wrapper = DatabaseWrapper(
+            connections.settings["default"] | {"NAME": ":memory:"}, "sim"
+        )
+        self.wrapper.connection = self.wrapper.get_new_connection(
+            self.wrapper.get_connection_params()
+        )
+        self.wrapper.connection.isolation_level = None
+        self.cursor = CursorWrapper(self.wrapper.create_cursor(), self.wrapper)
+        self.pool = Pool(LeaseTable(Link(self), self.config.lease_table), self.config)
+        self.pool.table.require(layout)
+        self.in_flight = []
+        self.issued = set()
+        self.revoked = set()
+        self.outsiders = {}  # For each reserved worker ID, the time up to which it is used.
+        self.violation = None  # Kept for later, since a heartbeat catches whatever is raised.
+        self.processes = [Process(self) for _ in range(3)]
+
+    @property
+    def database_time(self):
+        return self.time + self.database_error
+
+    def record(self, ids):
+        for id_ in ids:
+            if id_ in self.issued:
+                self.violation = Duplicate(self.config.layout.decode(id_))
+            self.issued.add(id_)
+
+    def everybody_issues(self, ticks):
+        layout = self.config.layout
+        for _ in range(ticks):
+            self.time += layout.tick_ms
+            for process in self.processes:
+                process.issue()
+            start = (
+                int(self.database_time) - (int(self.database_time) - layout.epoch) % layout.tick_ms
+            )
+            for worker_id, used_until in self.outsiders.items():
+                if start >= used_until:
+                    self.record([layout.compose(start, worker_id=worker_id)])
+                    self.outsiders[worker_id] = start + layout.tick_ms
+
+    def reserve(self, worker_id):
+        if worker_id not in self.outsiders:
+            with suppress(Refused):
+                self.outsiders[worker_id] = self.pool.reserve(worker_id, "").reserved_until
+
+    def operator_release(self, worker_id):
+        # The one step that depends on clocks: the outsider must be less than a TTL ahead.
+        if self.outsiders.get(worker_id, 0) < self.database_time + TTL_MS - 1:
+            self.outsiders.pop(worker_id, None)
+            if (row := self.pool.release(worker_id)) and row.token != RESERVED:
+                self.revoked.add(row.token)
+
+    def check(self):
+        if self.violation:
+            raise self.violation
+        for row in self.pool.table.rows().values():
+            if row.token in self.revoked:
+                raise RenewedAfterRelease(row)
+        for process in self.processes:  # No error of the simulation's own has been swallowed.
+            failure = process.generator.newest().source._failure
+            assert not failure or failure.startswith(("no answer", "All ")), failure
