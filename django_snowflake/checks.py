@@ -4,11 +4,14 @@ from datetime import UTC, datetime, timedelta
 from importlib import metadata
 from typing import Any
 
+from django.apps import apps
 from django.core import checks
 from django.core.checks import CheckMessage
 from django.db import connections
 
 from . import conf
+from .orm.generic import generic_keys, is_narrow
+from .orm.paths import id_field
 from .workers.database import Database, Refused
 
 NOTICE = timedelta(days=5 * 365.25)
@@ -85,4 +88,27 @@ def check_state_dir(**kwargs: Any) -> list[CheckMessage]:
             hint='Set SNOWFLAKE["STATE_DIR"] to a lasting local folder that all of them share.',
             id="django_snowflake.W002",
         )
+    ]
+
+
+@checks.register("django_snowflake")
+def check_generic_keys(**kwargs: Any) -> list[CheckMessage]:
+    keyed = [model for model in apps.get_models() if id_field(model._meta.pk)]
+    throughs = {
+        getattr(field, "through", None) for model in keyed for field in model._meta.many_to_many
+    }
+    return [
+        checks.Warning(
+            f"{object_id} is narrower than 64 bits. On SQLite it will take a snowflake ID, but "
+            "on other databases it overflows.",
+            hint="Make it a BigIntegerField. For django-taggit, give TaggableManager a `through` "
+            "model that has one.",
+            obj=model,
+            id="django_snowflake.W003",
+        )
+        for model, _, object_id in generic_keys()
+        if keyed
+        and is_narrow(object_id)
+        # Taggit's own table is always there, even once nothing with a snowflake key uses it.
+        and (model._meta.label != "taggit.TaggedItem" or model in throughs)
     ]

@@ -8,9 +8,10 @@ from django.core import checks
 from django.utils.translation import gettext_lazy as _
 
 from . import conf
-from .core.errors import InvalidId
-from .core.layout import DecodedId, Layout, as_layout
+from .core.layout import Layout, as_layout
+from .orm import hooks  # noqa: F401 - It connects itself.
 from .orm.base import IdField, Pending
+from .orm.lookups import CreatedAt, WorkerId
 from .orm.paths import id_field
 from .runtime import next_id, next_id_or
 
@@ -44,15 +45,6 @@ class SnowflakeField(IdField):
     @property
     def layout(self) -> Layout:
         return self._own_layout or conf.get().layout
-
-    def _decoded(self, value: int | None) -> DecodedId | None:
-        """The parts of a stored value, unless showing them would make up a date."""
-        layout = self.layout
-        try:
-            decoded = layout.decode(value)  # type: ignore[arg-type]
-        except InvalidId:
-            return None
-        return None if layout._predates(decoded.id) else decoded
 
     def _quick_default(self) -> Callable[[], int | Pending]:
         return _id_or_pending
@@ -88,6 +80,10 @@ class SnowflakeField(IdField):
                 )
             )
         return messages
+
+
+SnowflakeField.register_lookup(CreatedAt)
+SnowflakeField.register_lookup(WorkerId)
 
 
 def snowflake_key(model: Any) -> SnowflakeField | None:

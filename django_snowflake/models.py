@@ -6,8 +6,9 @@ from django.db import models
 
 from .core.layout import DecodedId
 from .fields import SnowflakeField
+from .orm.queryset import SnowflakeQuerySet
 
-__all__ = ["SnowflakeModel"]
+__all__ = ["SnowflakeModel", "SnowflakeQuerySet"]
 
 
 class SnowflakeModel(models.Model):

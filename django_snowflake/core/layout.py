@@ -176,10 +176,18 @@ class Layout:
     def _part(self, part: str, number: int) -> int:
         return number >> self._shift(part) & self._size(part) - 1
 
-    def _predates(self, number: int) -> bool:
-        """Whether this is a counter's value from before adoption, which holds no time."""
-        first_hour = 3_600_000 // self.tick_ms << self._shifts["time"]
-        return number < min(2**40, first_hour)
+    def _decode_for_display(self, value: Any) -> DecodedId | None:
+        """The parts of a stored value, unless showing them would make up a date."""
+        try:
+            decoded = self.decode(value)
+        except InvalidId:
+            return None
+        return decoded if decoded.id >= self._counters_below else None
+
+    @property
+    def _counters_below(self) -> int:
+        """A lower key is taken for a counter's, from before adoption. It holds no time."""
+        return min(2**40, 3_600_000 // self.tick_ms << self._shifts["time"])
 
     @property
     def _ticks(self) -> int:

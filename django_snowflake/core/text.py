@@ -7,6 +7,7 @@ from .errors import InvalidId
 
 MAX_ID = 2**63 - 1
 MAX_TEXT = 64
+ID_PATTERN = "[0-9]{1,19}"
 
 _QUOTES = "\"'`\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb"
 _GROUPED = re.compile(r"\d{1,3}([,.' \u2019])\d{3}(\1\d{3})*")

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.models import lookups
 from django.db.models.query_utils import DeferredAttribute
 from django.utils.functional import cached_property
 
 from ..core.errors import InvalidId, SnowflakeError
-from ..core.text import MAX_ID, exact_id
+from ..core.text import MAX_ID, MAX_TEXT, exact_id
 from ..forms import GeneratedIdField, SnowflakeIdField
 from ..messages import translated
 
@@ -138,6 +140,8 @@ class IdField(BigIntegerField):
     def get_prep_value(self, value: Any) -> Any:
         if type(value) is int or isinstance(value, float | bool):
             return value
+        if isinstance(value, str) and not re.fullmatch(r"\s*-?[0-9]+\s*", value):
+            raise ValueError(f"Field {self.name!r} expected an ID but got {value[:MAX_TEXT]!r}.")
         number = super().get_prep_value(value)
         if hasattr(value, "as_integer_ratio") and number != value:  # A Decimal with a fraction.
             return float(value)
@@ -190,3 +194,8 @@ class IdField(BigIntegerField):
     def save_form_data(self, instance: models.Model, data: Any) -> None:
         if data is not None or not self.auto:  # Left blank, the instance keeps the ID it has.
             super().save_form_data(instance, data)
+
+
+# In place of IntegerField's two, which would round a float to an integer first.
+IdField.register_lookup(lookups.GreaterThanOrEqual)
+IdField.register_lookup(lookups.LessThan)

@@ -34,3 +34,15 @@ def id_field_at(model: Any, path: str) -> IdField | None:
     field = field_at(model, path)
     reads_number = path.rpartition("__")[2] in ("pk", getattr(field, "attname", None))
     return id_field(field) if reads_number else None
+
+
+def path_to_id(model: Any, path: str) -> str | None:
+    """Spell a path out to the ID field that it leads to, as "pk" to "post_ptr__id"."""
+    field = field_at(model, path)
+    if not id_field(field):
+        return None
+    names = [*path.split("__")[:-1], field.name]
+    while field.is_relation:
+        field = field.target_field
+        names.append(field.name)
+    return "__".join(names)

@@ -1,0 +1,119 @@
+from collections.abc import Sequence
+from typing import Any
+
+from django.db import connections, models, router
+from django.db.migrations.operations.base import Operation, OperationCategory
+from django.utils import timezone
+
+from ..core.errors import SnowflakeError
+from ..core.layout import to_datetime
+from ..core.text import exact_id
+from ..fields import SnowflakeField, snowflake_key
+from ..orm.paths import field_at
+from ..orm.timestamps import as_stored
+from .id_map import COLUMNS, fill_sql, map_table
+from .keys import Keys
+
+ROWS_NAMED = 10
+
+
+class BackdateIds(Operation):
+    """Replaces counter keys with IDs dated by `timestamp`, wherever the keys are referred to.
+
+    `below` limits it to lower keys. `also` names further columns that hold them, as
+    "app.Model.field".
+    """
+
+    category = OperationCategory.PYTHON
+    reduces_to_sql = False
+
+    def __init__(
+        self, model_name: str, timestamp: str, *, below: int | None = None, also: Sequence[str] = ()
+    ) -> None:
+        self.model_name = model_name
+        self.timestamp = timestamp
+        self.below = None if below is None else exact_id(below)
+        self.also = also
+
+    def describe(self) -> str:
+        return f"Backdate the IDs of {self.model_name} from {self.timestamp}"
+
+    def state_forwards(self, app_label: str, state: Any) -> None:
+        pass
+
+    def database_forwards(
+        self, app_label: str, schema_editor: Any, from_state: Any, to_state: Any
+    ) -> None:
+        if not (keys := self._keys(app_label, schema_editor.connection, from_state)):
+            return
+        connection, model = keys.connection, keys.model
+        layout, timestamp = model._meta.pk.layout, field_at(model, self.timestamp)
+        if not isinstance(timestamp, models.DateTimeField) or timestamp.model is not model:
+            raise SnowflakeError(f"{self.model_name} has no DateTimeField named {self.timestamp}.")
+        if not layout.worker_bits:
+            raise SnowflakeError("Backdating needs a layout with worker bits, to keep IDs apart.")
+        below = layout._counters_below if self.below is None else self.below
+        self._check_times(model._base_manager.using(connection.alias).filter(pk__lt=below), layout)
+        keys.check_widths()
+
+        # MariaDB commits this at once, so after a failure the table is there, but empty.
+        schema_editor.execute(f"CREATE TABLE IF NOT EXISTS {keys.map} ({COLUMNS})")
+        with keys.rewriting() as cursor:
+            cursor.execute(f"SELECT 1 FROM {keys.map} LIMIT 1")
+            if cursor.fetchone():
+                raise SnowflakeError(
+                    f"{keys.map} holds the map of an earlier backdating. Rename it, or drop it."
+                )
+            cursor.execute(*fill_sql(connection, model, timestamp, layout, below))
+            keys.rewrite(cursor, "old_id", "new_id")
+
+    def database_backwards(
+        self, app_label: str, schema_editor: Any, from_state: Any, to_state: Any
+    ) -> None:
+        if keys := self._keys(app_label, schema_editor.connection, from_state):
+            with keys.rewriting() as cursor:
+                keys.rewrite(cursor, "new_id", "old_id")
+            schema_editor.execute(f"DROP TABLE {keys.map}")
+
+    def _keys(self, app_label: str, connection: Any, state: Any) -> Keys | None:
+        state.clear_delayed_apps_cache()  # Otherwise related models may be out of date.
+        model = state.apps.get_model(app_label, self.model_name)
+        if not isinstance(model._meta.pk, SnowflakeField):
+            raise SnowflakeError(
+                f"The primary key of {self.model_name} is not a SnowflakeField of its own. Alter "
+                "the field first, or name the parent model that has it."
+            )
+        if not self.allow_migrate_model(connection.alias, model):
+            return None
+        return Keys(connection, state.apps, model, self.also)
+
+    def _check_times(self, rows: Any, layout: Any) -> None:
+        faults = {
+            "is NULL": ("isnull", True),
+            "is before the epoch": ("lt", as_stored(to_datetime(layout.epoch))),
+            "is in the future": ("gt", timezone.now()),
+        }
+        found = []
+        for fault, (lookup, value) in faults.items():
+            bad = rows.filter(**{f"{self.timestamp}__{lookup}": value}).order_by("pk")
+            if ids := list(bad.values_list("pk", flat=True)[:ROWS_NAMED]):
+                more = f" and {bad.count() - len(ids):,} more" if bad.count() > len(ids) else ""
+                found.append(f"{fault} in the rows {', '.join(map(str, ids))}{more}")
+        if found:
+            raise SnowflakeError(
+                f"{self.model_name}.{self.timestamp} {'; it '.join(found)}. Nothing was changed. "
+                "Give those rows a time between the epoch and now."
+            )
+
+
+def backdated_id(model: Any, old_id: int | str, *, using: str | None = None) -> int | None:
+    """The ID that BackdateIds gave the row which had `old_id`, or None. For redirects."""
+    key = snowflake_key(model)
+    if key is None:
+        raise TypeError(f"{model.__name__} has no snowflake key.")
+    connection = connections[using or router.db_for_read(model)]
+    table = connection.ops.quote_name(map_table(key.model))
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT new_id FROM {table} WHERE old_id = %s", [exact_id(old_id)])
+        row = cursor.fetchone()
+    return row[0] if row else None

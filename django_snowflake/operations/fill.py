@@ -1,0 +1,73 @@
+import sys
+import time
+from typing import Any
+
+from django.db import transaction
+from django.db.migrations.operations.base import Operation, OperationCategory
+
+from ..core.errors import SnowflakeError
+from ..orm.base import IdField
+
+PROGRESS_SECONDS = 2
+
+
+class FillIds(Operation):
+    """Gives each row whose ID column is NULL an ID of its own, in the order of the primary key.
+
+    In a migration with atomic = False each batch is committed, so a run that was cut short
+    carries on where it stopped.
+    """
+
+    category = OperationCategory.PYTHON
+    reduces_to_sql = False
+    elidable = True
+
+    def __init__(self, model_name: str, name: str, *, batch_size: int = 1000) -> None:
+        if batch_size < 1:
+            raise ValueError(f"batch_size must be at least 1, not {batch_size}.")
+        self.model_name = model_name
+        self.name = name
+        self.batch_size = batch_size
+
+    def describe(self) -> str:
+        return f"Fill {self.model_name}.{self.name} with new IDs"
+
+    def state_forwards(self, app_label: str, state: Any) -> None:
+        pass
+
+    def database_forwards(
+        self, app_label: str, schema_editor: Any, from_state: Any, to_state: Any
+    ) -> None:
+        connection, quote = schema_editor.connection, schema_editor.quote_name
+        field = from_state.apps.get_model(app_label, self.model_name)._meta.get_field(self.name)
+        model, key = field.model, field.model._meta.pk
+        if not (isinstance(field, IdField) and field.auto):
+            raise SnowflakeError(
+                f"{field} issues no IDs. Name a SnowflakeField or TicketField that does."
+            )
+        if not self.allow_migrate_model(connection.alias, model):
+            return
+        empty = model._base_manager.using(connection.alias).filter(**{self.name: None})
+        keys = empty.order_by(key.attname).values_list(key.attname, flat=True)
+        column = quote(field.column)
+        update = (
+            f"UPDATE {quote(model._meta.db_table)} SET {column} = %s "
+            f"WHERE {quote(key.column)} = %s AND {column} IS NULL"
+        )
+        total, done, told_at = empty.count(), 0, float("-inf")
+        batch = list(keys[: self.batch_size])
+        while batch:
+            rows = [(field.default(), key.get_db_prep_value(pk, connection)) for pk in batch]
+            with transaction.atomic(connection.alias), connection.cursor() as cursor:
+                cursor.executemany(update, rows)
+            done += len(batch)
+            batch = list(keys.filter(pk__gt=batch[-1])[: self.batch_size])
+            if not batch or time.monotonic() > told_at + PROGRESS_SECONDS:
+                told_at = time.monotonic()
+                sys.stdout.write(f"\n    {field}: {done:,} of {total:,} rows filled")
+                sys.stdout.flush()
+
+    def database_backwards(
+        self, app_label: str, schema_editor: Any, from_state: Any, to_state: Any
+    ) -> None:
+        pass  # The IDs may have been given out by now, so they stay until the column goes.

@@ -1,0 +1,92 @@
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from django.db import models, router, transaction
+
+from ..core.errors import SnowflakeError
+from ..orm.generic import generic_keys, is_narrow
+from ..orm.paths import field_at, id_field
+from .id_map import map_table
+
+
+class Keys:
+    """Every column that holds the primary keys of a model."""
+
+    def __init__(self, connection: Any, apps: Any, model: Any, also: Sequence[str]) -> None:
+        self.connection = connection
+        self.model = model
+        self.map = connection.ops.quote_name(map_table(model))
+        key = model._meta.pk
+        tables = [
+            other
+            for other in apps.get_models(include_auto_created=True)
+            if other._meta.can_migrate(connection)
+            and router.allow_migrate_model(connection.alias, other)
+        ]
+        self._direct = [
+            f for table in tables for f in table._meta.local_fields if id_field(f) is key
+        ]
+        for path in also:
+            label, _, name = path.rpartition(".")
+            self._direct.append(apps.get_model(label)._meta.get_field(name))
+
+        # Migrations do not record generic foreign keys, so they are looked up in today's models.
+        self._generic = []
+        by_label = {table._meta.label: table for table in tables}
+        sharing = {m._meta.label_lower for m in apps.get_models() if id_field(m._meta.pk) is key}
+        for current, *fields in generic_keys():
+            table = by_label.get(current._meta.label)
+            content_type, object_id = (field_at(table, field.name) for field in fields)
+            if content_type and object_id:
+                types = content_type.related_model._base_manager.using(connection.alias)
+                if ids := [t.pk for t in types if f"{t.app_label}.{t.model}" in sharing]:
+                    self._generic.append((content_type, object_id, ids))
+
+    def check_widths(self) -> None:
+        in_use = [
+            object_id
+            for content_type, object_id, ids in self._generic
+            if object_id.model._base_manager.using(self.connection.alias)
+            .filter(**{f"{content_type.name}__in": ids})
+            .exists()
+        ]
+        if narrow := [str(field) for field in (*self._direct, *in_use) if is_narrow(field)]:
+            raise SnowflakeError(
+                f"{', '.join(narrow)} cannot hold a 64-bit ID. Nothing was changed. Make it a "
+                "BigIntegerField first."
+            )
+
+    @contextmanager
+    def rewriting(self) -> Iterator[Any]:
+        connection = self.connection
+        with (
+            connection.constraint_checks_disabled(),
+            transaction.atomic(connection.alias),
+            connection.cursor() as cursor,
+        ):
+            yield cursor
+            if connection.vendor == "postgresql":  # Pending checks would block a later ALTER.
+                connection.check_constraints()
+
+    def rewrite(self, cursor: Any, source: str, target: str) -> None:
+        quote, connection = self.connection.ops.quote_name, self.connection
+        for field in dict.fromkeys(self._direct):
+            table, column = quote(field.model._meta.db_table), quote(field.column)
+            cursor.execute(
+                f"UPDATE {table} SET {column} = "
+                f"(SELECT m.{target} FROM {self.map} m WHERE m.{source} = {table}.{column}) "
+                f"WHERE {column} IN (SELECT m.{source} FROM {self.map} m)"
+            )
+        number = models.BigIntegerField().cast_db_type(connection)
+        for content_type, field, ids in self._generic:
+            table, column = quote(field.model._meta.db_table), quote(field.column)
+            as_text = connection.vendor == "postgresql" and not isinstance(
+                field, models.IntegerField
+            )
+            new = f"CAST(m.{target} AS text)" if as_text else f"m.{target}"
+            cursor.execute(
+                f"UPDATE {table} SET {column} = COALESCE((SELECT {new} FROM {self.map} m "
+                f"WHERE m.{source} = CAST({table}.{column} AS {number})), {column}) "
+                f"WHERE {quote(content_type.column)} IN ({', '.join(map(str, ids))})"
+            )

@@ -1,0 +1,31 @@
+"""The generic foreign keys of the project."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.apps import apps
+from django.db import models
+
+from .paths import field_at
+
+
+def generic_keys() -> Iterator[tuple[Any, Any, Any]]:
+    """Each model that has one, with its content type field and its object ID field."""
+    for model in apps.get_models():
+        pairs = [
+            (field.ct_field, field.fk_field)
+            for field in model._meta.private_fields
+            if hasattr(field, "fk_field")
+        ]
+        if model._meta.label == "admin.LogEntry":  # It has the columns, but not the field.
+            pairs.append(("content_type", "object_id"))
+        for names in pairs:
+            content_type, object_id = (field_at(model, name) for name in names)
+            if content_type and object_id and object_id.model is model:
+                yield model, content_type, object_id
+
+
+def is_narrow(field: Any) -> bool:
+    if isinstance(field, models.IntegerField):
+        return not isinstance(field, models.BigIntegerField)
+    return isinstance(field, models.CharField) and (field.max_length or 19) < 19

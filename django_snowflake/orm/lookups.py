@@ -1,0 +1,145 @@
+"""id__created_at and the other parts of an ID, in queries.
+
+A comparison of the time with a value becomes a comparison of the bare key, so its index serves.
+"""
+
+from __future__ import annotations
+
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from typing import Any
+
+from django.conf import settings
+from django.db import models
+from django.db.models import lookups
+from django.db.models.functions import ExtractYear, TruncDate
+from django.utils import timezone
+
+from ..core.layout import Layout
+from .paths import id_field
+from .timestamps import datetime_sql, divided
+
+Span = tuple[int, int]  # The Unix microseconds from the first up to the second.
+
+_FOREVER = 10**18
+
+
+def _zone() -> tzinfo:
+    return timezone.get_current_timezone() if settings.USE_TZ else timezone.get_default_timezone()
+
+
+def _microseconds(moment: datetime) -> int:
+    aware = moment if timezone.is_aware(moment) else moment.replace(tzinfo=_zone())
+    return (aware - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1)
+
+
+def _midnight(day: date) -> int:
+    return _microseconds(datetime.combine(day, datetime.min.time()))
+
+
+class Part(models.Transform):
+    @property
+    def layout(self) -> Layout:
+        layout: Layout = id_field(self.lhs.output_field).layout  # type: ignore[union-attr]
+        return layout
+
+
+class WorkerId(Part):
+    lookup_name = "worker_id"
+    output_field = models.BigIntegerField()
+
+    def as_sql(self, compiler: Any, connection: Any, *args: Any, **kwargs: Any) -> Any:
+        sql, params = compiler.compile(self.lhs)
+        shift, mask = self.layout._shift("worker"), self.layout._size("worker") - 1
+        return f"(({sql} >> {shift}) & {mask})", params
+
+
+class CreatedAt(Part):
+    lookup_name = "created_at"
+    output_field = models.DateTimeField()
+
+    def as_sql(self, compiler: Any, connection: Any, *args: Any, **kwargs: Any) -> Any:
+        sql, params = compiler.compile(self.lhs)
+        layout = self.layout
+        tick = divided(connection, sql, 1 << layout._shift("time"))
+        return datetime_sql(
+            connection, f"({tick} * {layout.tick_ms} + {layout.epoch})", tuple(params)
+        )
+
+    @staticmethod
+    def span(moment: datetime) -> Span:
+        return _microseconds(moment), _microseconds(moment) + 1
+
+
+@CreatedAt.register_lookup
+class CreatedOn(TruncDate):
+    @staticmethod
+    def span(day: date) -> Span:
+        return _midnight(day), _FOREVER if day == date.max else _midnight(day + timedelta(days=1))
+
+
+@CreatedAt.register_lookup
+class CreatedIn(ExtractYear):
+    @staticmethod
+    def span(year: int) -> Span:
+        first, after = (_midnight(date(min(max(y, 1), 9999), 1, 1)) for y in (year, year + 1))
+        return first, after
+
+
+class OnBareKey(lookups.Lookup):
+    """Mixed into each of Django's comparisons, which still serves when given an expression."""
+
+    def as_sql(self, compiler: Any, connection: Any) -> Any:
+        values = (
+            self.rhs
+            if self.lookup_name == "range" and isinstance(self.rhs, list | tuple)
+            else [self.rhs]
+        )
+        if not all(isinstance(value, date | int) for value in values):
+            return super().as_sql(compiler, connection)
+        created_at = self.lhs if isinstance(self.lhs, CreatedAt) else self.lhs.lhs
+        start, end = self.lhs.span(values[0])[0], self.lhs.span(values[-1])[1]
+        bounds = {
+            "gte": [(">", start)],
+            "gt": [(">", end)],
+            "lt": [("<=", start)],
+            "lte": [("<=", end)],
+        }.get(str(self.lookup_name), [(">", start), ("<=", end)])
+        key, key_params = compiler.compile(created_at.lhs)
+        sql = " AND ".join(f"{key} {operator} %s" for operator, _ in bounds)
+        ids = [_last_id_before(created_at.layout, moment) for _, moment in bounds]
+        return f"({sql})", tuple(param for id_ in ids for param in (*key_params, id_))
+
+
+def _last_id_before(layout: Layout, microseconds: int) -> int:
+    """The highest ID whose time is earlier, or -1. Unlike the ID after it, this fits a BIGINT."""
+    ticks = -((layout.epoch * 1000 - microseconds) // (layout.tick_ms * 1000))
+    return (min(max(ticks, 0), layout._ticks) << layout._shift("time")) - 1
+
+
+class CreatedExact(OnBareKey, lookups.Exact):
+    pass
+
+
+class CreatedGreaterThan(OnBareKey, lookups.GreaterThan):
+    pass
+
+
+class CreatedGreaterThanOrEqual(OnBareKey, lookups.GreaterThanOrEqual):
+    pass
+
+
+class CreatedLessThan(OnBareKey, lookups.LessThan):
+    pass
+
+
+class CreatedLessThanOrEqual(OnBareKey, lookups.LessThanOrEqual):
+    pass
+
+
+class CreatedRange(OnBareKey, lookups.Range):
+    pass
+
+
+for _lookup in OnBareKey.__subclasses__():
+    for _transform in (CreatedAt, CreatedOn, CreatedIn):
+        _transform.register_lookup(_lookup)
