@@ -1,11 +1,12 @@
 from typing import Any
 
-from django.apps import AppConfig
+from django.apps import AppConfig, apps
 from django.core.management import CommandError
-from django.db.models.signals import pre_migrate
+from django.db.models.signals import post_migrate, pre_migrate
 
-from . import checks, conf  # noqa: F401 - Importing the checks registers them.
+from . import checks, conf, converters  # noqa: F401 - Importing them registers them.
 from .core.errors import WorkerUnavailable
+from .orm import sequences
 from .runtime import under_test
 from .workers.database import Database
 from .workers.pool import open_pool
@@ -17,6 +18,16 @@ class SnowflakeConfig(AppConfig):
 
     def ready(self) -> None:
         pre_migrate.connect(create_lease_table, sender=self)
+        pre_migrate.connect(sequences.note_id_keys, sender=self)
+        post_migrate.connect(sequences.restart_counters, sender=self)
+        if apps.is_installed("django_filters"):
+            from .adapters.django_filters import install_filter
+
+            install_filter()
+        if conf.read()[0].drf_string_ids:
+            from .rest_framework.serializers import install_string_ids
+
+            install_string_ids()
 
 
 def create_lease_table(*, using: str, **kwargs: Any) -> None:

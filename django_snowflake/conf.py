@@ -27,6 +27,7 @@ class Config:
     lease_ttl: float
     lease_timeout: float
     state_dir: Path | None
+    drf_string_ids: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +103,7 @@ def read() -> tuple[Config, list[Problem]]:
         lease_ttl=value("LEASE_TTL", _seconds, 60.0, "Give seconds, such as 60."),
         lease_timeout=value("LEASE_TIMEOUT", _seconds, 5.0, "Give seconds, such as 5."),
         state_dir=value("STATE_DIR", _folder, None, "Give an absolute path on a local disk."),
+        drf_string_ids=value("DRF_STRING_IDS", _switch, False, "Give True or False."),
     )
     for key in given:
         if key not in known:
@@ -176,3 +178,10 @@ def _folder(raw: str) -> Path:
     if not path.is_absolute():
         raise ValueError(f"{str(raw)!r} is relative, so processes could each find their own")
     return path
+
+
+def _switch(raw: object) -> bool:
+    words = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+    if str(raw).lower() not in words:
+        raise ValueError(f"{raw!r} is neither true nor false")
+    return words[str(raw).lower()]

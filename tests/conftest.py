@@ -28,6 +28,8 @@ def postgresql():
 @pytest.fixture(scope="session")
 def mariadb():
     with MariaDB("--innodb-flush-log-at-trx-commit=2") as server:
+        for zone in ("UTC", "America/Sao_Paulo"):
+            server.load_time_zone(zone)
         yield server
 
 

@@ -24,10 +24,17 @@ INSTALLED_APPS = [
     "django.contrib.contenttypes",
     "django.contrib.messages",
     "django.contrib.sessions",
+    "django_filters",
+    "drf_spectacular",
     "rest_framework",
+    "simple_history",
+    "taggit",
     "django_snowflake",
     "tests.testapp",
 ]
+REST_FRAMEWORK = {
+    "DEFAULT_SCHEMA_CLASS": "django_snowflake.rest_framework.openapi.SnowflakeAutoSchema",
+}
 MIDDLEWARE = [
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",

@@ -8,6 +8,7 @@ from django.contrib import admin, messages
 from django.contrib.admin.utils import flatten_fieldsets
 from django.http import HttpRequest
 from django.utils import formats, timezone
+from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 
 from ..core.errors import InvalidId
@@ -17,6 +18,7 @@ from ..fields import snowflake_key
 from ..messages import translated
 from ..orm.paths import id_field
 from .columns import exact
+from .filters import SnowflakeTimeFilter
 from .search import Pasted, id_search
 
 if TYPE_CHECKING:
@@ -40,7 +42,7 @@ class SnowflakeInlineMixin(_Base):
         field = snowflake_key(self.model)
         if field is None or obj._state.adding:
             return None
-        return field._decoded(obj.pk)
+        return field.layout._decode_for_display(obj.pk)
 
     def _show(self, obj: Any, part: Callable[[DecodedId], object]) -> str:
         decoded = self._decoded(obj)
@@ -102,6 +104,12 @@ class SnowflakeAdminMixin(SnowflakeInlineMixin, _ModelAdmin):
     def get_sortable_by(self, request: HttpRequest) -> Any:
         return exact(self, list(super().get_sortable_by(request)), keep=self.list_editable)
 
+    def get_list_filter(self, request: HttpRequest) -> Any:
+        filters = list(super().get_list_filter(request))
+        if snowflake_key(self.model) and SnowflakeTimeFilter not in filters:
+            filters.append(SnowflakeTimeFilter)
+        return filters
+
     def _details(self, obj: Any) -> list[str]:
         if obj is None:
             return []
@@ -148,4 +156,6 @@ class SnowflakeAdmin(SnowflakeAdminMixin, admin.ModelAdmin):  # type: ignore[typ
 
 def _local(moment: datetime) -> str:
     local = moment.astimezone(timezone.get_current_timezone())
-    return formats.date_format(local, "DATETIME_FORMAT")
+    return format_html(
+        '<span class="nowrap">{}</span>', formats.date_format(local, "DATETIME_FORMAT")
+    )

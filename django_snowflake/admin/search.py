@@ -9,7 +9,7 @@ from django.db.models.lookups import Exact
 from ..core.errors import InvalidId
 from ..core.text import pasted_id
 from ..orm.base import IdField
-from ..orm.paths import field_at, id_field
+from ..orm.paths import path_to_id
 
 
 @IdField.register_lookup
@@ -29,11 +29,5 @@ class Pasted(models.Lookup):
 def id_search(model: Any, search_field: str) -> str | None:
     """What to search by in place of `search_field`, if that names an ID."""
     path = search_field.lstrip("=^").removesuffix("__exact").removesuffix("__iexact")
-    field = field_at(model, path)
-    if not id_field(field):
-        return None
-    names = [*path.split("__")[:-1], field.name]
-    while field.is_relation:
-        field = field.target_field
-        names.append(field.name)
-    return "__".join([*names, Pasted.lookup_name])
+    spelled_out = path_to_id(model, path)
+    return spelled_out and f"{spelled_out}__{Pasted.lookup_name}"

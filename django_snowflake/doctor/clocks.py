@@ -72,7 +72,7 @@ def _best_sample(session: Session) -> Sample:
 
 def read_ntp(address: str, timeout: float, tolerance_ms: float) -> Reading:
     try:
-        import ntplib  # type: ignore[import-untyped]
+        import ntplib
     except ImportError:
         raise SnowflakeError("--ntp needs ntplib. Install the extra named ntp.") from None
     try:

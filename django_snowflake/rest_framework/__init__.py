@@ -1,11 +1,22 @@
 """Django REST framework support: IDs go out as strings, since JavaScript rounds them as numbers."""
 
-from .fields import SnowflakeIdField, SnowflakeRelatedField
-from .serializers import SnowflakeModelSerializer, SnowflakeSerializerMixin
+from .fields import SnowflakeCreatedAtField, SnowflakeIdField, SnowflakeRelatedField
+from .metadata import SnowflakeMetadata
+from .paging import SnowflakeCursorPagination, SnowflakeRangeFilter
+from .serializers import (
+    SnowflakeHyperlinkedModelSerializer,
+    SnowflakeModelSerializer,
+    SnowflakeSerializerMixin,
+)
 
 __all__ = [
+    "SnowflakeCreatedAtField",
+    "SnowflakeCursorPagination",
+    "SnowflakeHyperlinkedModelSerializer",
     "SnowflakeIdField",
+    "SnowflakeMetadata",
     "SnowflakeModelSerializer",
+    "SnowflakeRangeFilter",
     "SnowflakeRelatedField",
     "SnowflakeSerializerMixin",
 ]

@@ -1,10 +1,16 @@
 from typing import Any
 
+from django.db.models import Model
 from rest_framework import serializers
 
+from .. import conf
 from ..core.errors import InvalidId
 from ..core.text import exact_id
+from ..fields import SnowflakeField
 from ..messages import translated
+from ..orm.paths import id_field_at
+from ..orm.timestamps import as_stored
+from .schema import ID_SCHEMA, described
 
 
 def parse(data: object) -> int:
@@ -14,6 +20,7 @@ def parse(data: object) -> int:
         raise serializers.ValidationError(translated(error), code="invalid") from None
 
 
+@described(ID_SCHEMA)
 class SnowflakeIdField(serializers.Field):  # type: ignore[type-arg]
     """Writes an ID as a string. Reads a string of digits or an integer."""
 
@@ -24,6 +31,28 @@ class SnowflakeIdField(serializers.Field):  # type: ignore[type-arg]
         return str(value)
 
 
+@described({"type": "integer", "format": "int64"})
+class NumericIdField(SnowflakeIdField):
+    def to_representation(self, value: Any) -> Any:
+        return int(value)
+
+
+class SnowflakeCreatedAtField(serializers.DateTimeField):
+    """The time inside the primary key, or inside the ID that `source` names. Read-only."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        kwargs = {"source": "pk", "allow_null": True, **kwargs, "read_only": True}
+        super().__init__(**kwargs)
+
+    def get_attribute(self, instance: Any) -> Any:
+        value = super().get_attribute(instance)
+        model = type(instance) if isinstance(instance, Model) else None
+        field = id_field_at(model, "__".join(self.source_attrs))
+        layout = field.layout if isinstance(field, SnowflakeField) else conf.get().layout
+        decoded = layout._decode_for_display(value)
+        return decoded and as_stored(decoded.created_at)
+
+
 class SnowflakeRelatedField(serializers.PrimaryKeyRelatedField):  # type: ignore[type-arg]
     """A relation to a model with a snowflake key."""
 
@@ -32,6 +61,7 @@ class SnowflakeRelatedField(serializers.PrimaryKeyRelatedField):  # type: ignore
         super().__init__(**kwargs)
 
 
+@described(ID_SCHEMA)
 class IdSlugRelatedField(serializers.SlugRelatedField):  # type: ignore[type-arg]
     """A relation whose to_field is a secondary ID column."""
 

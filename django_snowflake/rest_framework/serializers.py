@@ -1,10 +1,10 @@
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from rest_framework import serializers
 
-from ..orm.base import IdField
 from ..orm.paths import field_at, id_field, id_field_at
-from .fields import IdSlugRelatedField, SnowflakeIdField, SnowflakeRelatedField
+from .fields import IdSlugRelatedField, NumericIdField, SnowflakeIdField, SnowflakeRelatedField
 
 if TYPE_CHECKING:
     _Base = serializers.ModelSerializer[Any]
@@ -31,18 +31,12 @@ def with_string_ids(built: Built, name: str, model: Any) -> Built:
     elif field_class is serializers.ReadOnlyField:
         if id_field_at(model, name):  # Such as author_id.
             return SnowflakeIdField, {"read_only": True, "allow_null": field_at(model, name).null}
-    elif issubclass(field_class, serializers.IntegerField) and isinstance(
-        field_at(model, name), IdField
-    ):
+    elif issubclass(field_class, serializers.IntegerField) and (field := id_field_at(model, name)):
         numeric = ("min_value", "max_value", "coerce_to_string")
-        limits = [
-            check
-            for check in field_at(model, name)._validators
-            if check not in kwargs.get("validators", ())
-        ]
         kwargs = {key: value for key, value in kwargs.items() if key not in numeric}
-        if limits:
-            kwargs["validators"] = [*kwargs.get("validators", ()), *limits]
+        if not kwargs.get("read_only"):  # Those options stood for some of the validators.
+            checks = kwargs.get("validators", [])
+            kwargs["validators"] = checks + [v for v in field.validators if v not in checks]
         return SnowflakeIdField, kwargs
     return field_class, kwargs
 
@@ -61,6 +55,41 @@ class SnowflakeSerializerMixin(_Base):
         built = super().build_field(field_name, info, model_class, nested_depth)
         return with_string_ids(built, field_name, model_class)
 
+    def get_fields(self) -> Any:
+        fields = super().get_fields()
+        if not getattr(self.Meta, "id_str", False):
+            return fields
+        both = {}
+        for name, field in fields.items():
+            both[name] = field
+            source = field.source or name
+            model_field = field_at(self.Meta.model, source)
+            if type(field) is SnowflakeIdField and model_field and model_field.primary_key:
+                both[name] = NumericIdField(**field._kwargs)  # type: ignore[attr-defined]
+                both[f"{name}_str"] = SnowflakeIdField(source=source, read_only=True)
+        return both
+
 
 class SnowflakeModelSerializer(SnowflakeSerializerMixin, serializers.ModelSerializer):  # type: ignore[type-arg]
     """A ModelSerializer that writes every ID as a string."""
+
+
+class SnowflakeHyperlinkedModelSerializer(
+    SnowflakeSerializerMixin,
+    serializers.HyperlinkedModelSerializer,  # type: ignore[type-arg]
+):
+    """A HyperlinkedModelSerializer that writes every ID as a string."""
+
+
+@cache
+def install_string_ids() -> None:
+    """Give every ModelSerializer the mixin's behaviour, for SNOWFLAKE["DRF_STRING_IDS"]."""
+    stock = serializers.ModelSerializer.build_field
+
+    def build_field(
+        self: Any, field_name: str, info: Any, model_class: Any, nested_depth: int
+    ) -> Built:
+        built = stock(self, field_name, info, model_class, nested_depth)
+        return with_string_ids(built, field_name, model_class)
+
+    serializers.ModelSerializer.build_field = build_field  # type: ignore[method-assign]

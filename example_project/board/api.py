@@ -2,7 +2,12 @@ from typing import Any
 
 from rest_framework import mixins, serializers, viewsets
 
-from django_snowflake.rest_framework import SnowflakeModelSerializer
+from django_snowflake.rest_framework import (
+    SnowflakeCreatedAtField,
+    SnowflakeCursorPagination,
+    SnowflakeModelSerializer,
+    SnowflakeRangeFilter,
+)
 
 from .models import Comment, Post, Tag
 
@@ -21,11 +26,12 @@ class CommentSerializer(SnowflakeModelSerializer):
 
 class PostSerializer(SnowflakeModelSerializer):
     author_name = serializers.CharField(source="author.username", read_only=True, default=None)
+    created_at = SnowflakeCreatedAtField()
     comments = CommentSerializer(many=True, read_only=True)
 
     class Meta:
         model = Post
-        fields = ["id", "author", "author_name", "text", "tags", "comments"]
+        fields = ["id", "created_at", "author", "author_name", "text", "tags", "comments"]
         read_only_fields = ["author"]
 
 
@@ -46,6 +52,8 @@ class CommentViewSet(BoardViewSet):
 class PostViewSet(BoardViewSet):
     queryset = Post.objects.select_related("author").prefetch_related("tags", "comments")
     serializer_class = PostSerializer
+    pagination_class = SnowflakeCursorPagination
+    filter_backends = [SnowflakeRangeFilter]
 
     def perform_create(self, serializer: Any) -> None:
         user = self.request.user

@@ -1,10 +1,13 @@
+import json
 import re
 
 import pytest
-from django.utils import timezone
+import time_machine
+from django.contrib.auth.models import Permission
+from django.utils import timezone, translation
 
 from django_snowflake import Layout
-from tests.testapp.models import Author, Comment, Poll, Post
+from tests.testapp.models import Author, Comment, Order, Poll, Post
 
 pytestmark = pytest.mark.django_db
 
@@ -59,3 +62,177 @@ def test_add_with_an_inline(admin_client):
     form |= {"comments-TOTAL_FORMS": 2, "comments-INITIAL_FORMS": 0}
     assert admin_client.post(f"{POSTS}add/", form).status_code == 302
     assert Comment.objects.get().post == Post.objects.get(title="a")
+
+
+@pytest.fixture(params=["en", "de"])
+def separators(request, settings):
+    settings.USE_THOUSAND_SEPARATOR = True
+    with translation.override(request.param):
+        yield
+
+
+@pytest.fixture
+def post():
+    authors = [Author.objects.create(id=ID + n, name=f"author {n}") for n in (0, 1)]
+    post = Post.objects.create(id=ID + 2, title="first", author=authors[1], views=1234567)
+    Post.objects.create(id=ID + 3, title="second", author=authors[0])
+    for n in (4, 5):
+        Comment.objects.create(id=ID + n, post=post, text=f"comment {n}")
+    Order.objects.create(id=1, public_id=ID + 6)
+    return post
+
+
+@pytest.mark.parametrize(
+    ("url", "offsets"),
+    [
+        ("post/", [0, 1, 2, 3]),
+        ("comment/", [1, 2, 4, 5]),
+        (f"post/{ID + 2}/change/", [1, 2, 4, 5]),
+        (f"comment/{ID + 4}/change/", [2, 4]),
+        (f"post/{ID + 2}/delete/", [2]),
+        ("order/1/change/", [6]),
+    ],
+)
+def test_no_separator_appears_in_an_id(admin_client, post, separators, url, offsets):
+    page = admin_client.get(f"/admin/testapp/{url}").text
+    assert not re.search(r"541[.,]815", page)
+    assert all(str(ID + offset) in page for offset in offsets)
+    assert url != "post/" or re.search(r"1[.,]234[.,]567", page)
+
+
+def test_a_viewer_sees_an_editable_id_exactly(client, post, separators, django_user_model):
+    viewer = django_user_model.objects.create(username="viewer", is_staff=True)
+    viewer.user_permissions.add(Permission.objects.get(codename="view_order"))
+    client.force_login(viewer)
+    assert f"Public id: {ID + 6}" in text(client.get("/admin/testapp/order/1/change/"))
+
+
+@pytest.mark.parametrize("model", ["post", "order", "author"])
+def test_add_pages_show_no_id_or_time(admin_client, model):
+    page = admin_client.get(f"/admin/testapp/{model}/add/").text
+    assert not re.search(r"\d{18}|[ap]\.m\.", re.sub(r'token" value="\w+', "", page))
+
+
+def test_a_blank_inline_row_shows_no_id(admin_client, post):
+    page = admin_client.get(f"{POSTS}{post.id}/change/").text
+    assert {int(id_) - ID for id_ in re.findall(r"\b\d{19}\b", page)} == {1, 2, 4, 5}
+
+
+def test_an_editable_id_is_a_text_input_and_may_be_left_blank(admin_client):
+    url = "/admin/testapp/order/add/"
+    assert '<input type="text" name="public_id"' in admin_client.get(url).text
+    assert "spreadsheet" in text(admin_client.post(url, {"public_id": "1.54182E+18"}))
+    for value in (" 1,541,815,603,606,036,481 ", ""):
+        assert admin_client.post(url, {"public_id": value}).status_code == 302
+    typed, issued = Order.objects.order_by("id").values_list("public_id", flat=True)
+    assert typed == ID + 1 < issued
+    assert "already exists" in text(admin_client.post(url, {"public_id": typed}))
+
+
+def edit(post, **changes):
+    form = {"title": post.title, "author": post.author_id}
+    form |= {"comments-TOTAL_FORMS": 3, "comments-INITIAL_FORMS": 2}
+    for row, comment in enumerate(post.comments.order_by("id")):
+        values = {"id": comment.id, "post": post.id, "text": comment.text}
+        form |= {f"comments-{row}-{name}": value for name, value in values.items()}
+    return form | changes
+
+
+def test_inlines_tell_adjacent_ids_apart(admin_client, post, separators):
+    form = edit(post, **{"comments-1-text": "changed"})
+    assert admin_client.post(f"{POSTS}{post.id}/change/", form).status_code == 302
+    assert dict(Comment.objects.values_list("id", "text")) == {
+        ID + 4: "comment 4",
+        ID + 5: "changed",
+    }
+
+
+def test_save_as_new(admin_client, post):
+    form = edit(post, title="copy", _saveasnew="1")
+    assert admin_client.post(f"{POSTS}{post.id}/change/", form).status_code == 302
+    assert Post.objects.get(title="copy").comments.count() == post.comments.count() == 2
+
+
+def test_autocomplete_raw_ids_and_popups(admin_client, post, separators):
+    query = {"app_label": "testapp", "model_name": "post", "field_name": "author", "term": ID + 1}
+    found = admin_client.get("/admin/autocomplete/", query).json()["results"]
+    assert found == [{"id": str(ID + 1), "text": "author 1"}]
+
+    assert (
+        f'data-popup-opener="{ID + 3}"'
+        in admin_client.get(POSTS, {"_popup": 1, "_to_field": "id"}).text
+    )
+    admin_client.post(f"/admin/testapp/comment/{ID + 4}/change/", {"post": ID + 3, "text": "a"})
+    assert Comment.objects.get(id=ID + 4).post_id == ID + 3
+
+    added = admin_client.post("/admin/testapp/author/add/", {"name": "new", "_popup": 1})
+    answer = json.loads(added.context["popup_response_data"])
+    assert answer["value"] == str(Author.objects.get(name="new").id)
+
+
+def test_search_combines_with_search_fields(admin_client, post):
+    Post.objects.create(id=ID + 9, title=f"about {post.id}")
+    for term, offsets in [
+        ("second", [3]),
+        (ID + 2, [9, 2]),
+        ("\ufeff'1 541 815 603 606 036 482'", [9, 2]),
+        (f"{ID + 2} first", [2]),
+        (ID + 1, [2]),  # By the author's ID.
+    ]:
+        assert listed(admin_client.get(POSTS, {"q": term})) == [ID + n for n in offsets]
+
+
+def test_search_by_id_uses_the_index(admin_client, post):
+    rows = admin_client.get("/admin/testapp/author/", {"q": ID}).context["cl"].queryset
+    assert "USING INDEX sqlite_autoindex_testapp_author_1 (id=?)" in rows.explain()
+
+
+def test_search_explains_a_rounded_id(admin_client, post):
+    assert "probably rounded it" in text(admin_client.get(POSTS, {"q": "1.54182E+18"}))
+    assert "probably rounded it" not in text(admin_client.get(POSTS, {"q": "1.5"}))
+
+
+@pytest.mark.parametrize(
+    ("query", "days"),
+    [
+        ({"id_created": "today"}, ["2024-03-20"]),
+        ({"id_created": "week"}, ["2024-03-20", "2024-03-13"]),
+        ({"id_created": "month"}, ["2024-03-20", "2024-03-13", "2024-03-01"]),
+        ({"id_created": "year"}, ["2024-03-20", "2024-03-13", "2024-03-01", "2024-01-01"]),
+        (
+            {"id_created_from": "2024-01-01", "id_created_to": "2024-03-01"},
+            ["2024-03-01", "2024-01-01"],
+        ),
+        ({"id_created_from": "", "id_created_to": "2023-12-31"}, ["2023-12-31"]),
+        ({"id_created_from": "soon"}, []),
+    ],
+)
+@pytest.mark.parametrize("model", [Post, Poll])
+def test_time_filter(admin_client, model, query, days):
+    ids = {
+        day: model.objects.create(id=Layout().min_id(f"{day}T00:00+09:00")).id
+        for day in ("2023-12-31", "2024-01-01", "2024-03-01", "2024-03-13", "2024-03-20")
+    }
+    with timezone.override("Asia/Seoul"), time_machine.travel("2024-03-19T16:00Z"):
+        page = admin_client.get(f"/admin/testapp/{model._meta.model_name}/", query | {"_facets": 1})
+        assert listed(page) == [ids[day] for day in days]
+    assert "Today (1)" in text(page)
+    if days:
+        assert re.search(r'WHERE \(+"\w+"."\w*id" [<>]', str(page.context["cl"].queryset.query))
+    else:
+        assert "Enter a valid date" in text(page)
+
+
+def test_an_unknown_period_is_refused(admin_client):
+    assert admin_client.get(POSTS, {"id_created": "ever"}).url.endswith("?e=1")
+
+
+def test_a_key_from_before_adoption_shows_no_date(admin_client):
+    Post.objects.create(id=123456)
+    assert "2010" not in text(admin_client.get(POSTS))
+    assert "Created: - Worker: - Sequence: -" in text(admin_client.get(f"{POSTS}123456/change/"))
+
+
+def test_ids_of_another_system_decode_by_their_own_layout(admin_client):
+    admin_client.post("/admin/testapp/discordmessage/add/", {"id": "175928847299117063"})
+    assert "April 30, 2016" in text(admin_client.get("/admin/testapp/discordmessage/"))

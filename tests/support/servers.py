@@ -192,6 +192,10 @@ class MariaDB(Sql, Server):
             "--default-time-zone=+09:00",  # Anything that assumes UTC is then nine hours off.
         ]
 
+    def load_time_zone(self, name):
+        command = [program("mariadb-tzinfo-to-sql"), f"/usr/share/zoneinfo/{name}", name]
+        self.sql(subprocess.check_output(command, text=True))
+
     def connect(self, database=None):
         import MySQLdb
 

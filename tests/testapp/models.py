@@ -1,4 +1,7 @@
 from django.db import models
+from simple_history.models import HistoricalRecords
+from taggit.managers import TaggableManager
+from taggit.models import CommonGenericTaggedItemBase, TaggedItemBase
 
 from django_snowflake.fields import SnowflakeField
 from django_snowflake.models import SnowflakeModel
@@ -6,6 +9,9 @@ from django_snowflake.models import SnowflakeModel
 
 class Author(SnowflakeModel):
     name = models.CharField(max_length=50, default="")
+
+    class Meta:
+        ordering = ["id"]
 
     def __str__(self):
         return self.name
@@ -56,3 +62,19 @@ class Bookmark(models.Model):
 
 class DiscordMessage(models.Model):
     id = SnowflakeField(layout="discord", auto=False)
+
+
+class WideTaggedItem(CommonGenericTaggedItemBase, TaggedItemBase):
+    object_id = models.BigIntegerField(db_index=True)
+
+
+class Photo(SnowflakeModel):
+    caption = models.CharField(max_length=50, default="")
+    labels = TaggableManager(through=WideTaggedItem)
+    history = HistoricalRecords(use_base_model_db=True)
+
+
+class Event(SnowflakeModel):
+    """Its own created_at must not be confused with the one in its key."""
+
+    created_at = models.DateTimeField(null=True)

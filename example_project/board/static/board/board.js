@@ -86,4 +86,4 @@ function drawPost(post) {
 onSubmit(newPost, async (data) => {
   posts.prepend(drawPost(await api("posts/", { text: data.get("text"), tags: data.getAll("tags") })));
 });
-reporting(async () => posts.append(...(await api("posts/")).map(drawPost)));
+reporting(async () => posts.append(...(await api("posts/")).results.map(drawPost)));

@@ -1,0 +1,1 @@
+"""Support for other libraries. Each module imports the library that it is named after."""

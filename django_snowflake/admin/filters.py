@@ -1,0 +1,86 @@
+from datetime import date, timedelta
+from typing import Any
+
+from django import forms
+from django.conf import settings
+from django.contrib import admin
+from django.http import HttpRequest
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from ..orm.paths import path_to_id
+
+
+def _day(label: Any) -> forms.DateField:
+    widget = forms.DateInput({"type": "date"})
+    return forms.DateField(label=label, required=False, widget=widget)
+
+
+class _Dates(forms.Form):
+    id_created_from = _day(_("From"))
+    id_created_to = _day(_("To"))
+
+
+class SnowflakeTimeFilter(admin.SimpleListFilter):
+    """Filters by the time inside the primary key, as a range of IDs."""
+
+    title = _("creation time")
+    parameter_name = "id_created"
+    template = "admin/django_snowflake/time_filter.html"
+
+    def __init__(self, request: HttpRequest, params: Any, model: Any, model_admin: Any) -> None:
+        super().__init__(request, params, model, model_admin)
+        self._day = f"{path_to_id(model, 'pk')}__created_at__date"
+        dates = {name: params.pop(name)[-1] for name in _Dates.base_fields if name in params}
+        self.used_parameters.update(dates)
+        self.form = _Dates(dates)
+        dropped = (*self.expected_parameters(), "p")
+        self.other_parameters = [
+            (name, value)
+            for name, values in request.GET.lists()
+            for value in values
+            if name not in dropped
+        ]
+
+    def expected_parameters(self) -> list[str | None]:
+        return [self.parameter_name, *_Dates.base_fields]
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
+        return [
+            ("today", _("Today")),
+            ("week", _("Past 7 days")),
+            ("month", _("This month")),
+            ("year", _("This year")),
+        ]
+
+    def choices(self, changelist: Any) -> Any:
+        dated = any(self.form.data.values())
+        values = [None, *(value for value, _title in self.lookup_choices)]
+        for value, choice in zip(values, super().choices(changelist), strict=True):
+            query = changelist.get_query_string(
+                {self.parameter_name: value}, list(_Dates.base_fields)
+            )
+            yield {**choice, "query_string": query, "selected": self.value() == value and not dated}
+
+    def queryset(self, request: HttpRequest, queryset: Any) -> Any:
+        if period := self.value():
+            first, last = self._period(period)
+        elif self.form.is_valid():
+            first, last = self.form.cleaned_data.values()
+        else:
+            return queryset.none()  # The form says what is wrong.
+        bounds = {f"{self._day}__gte": first, f"{self._day}__lte": last}
+        return queryset.filter(**{lookup: day for lookup, day in bounds.items() if day})
+
+    @staticmethod
+    def _period(name: str) -> tuple[date, date]:
+        today = timezone.localdate() if settings.USE_TZ else timezone.now().date()
+        starts = {
+            "today": today,
+            "week": today - timedelta(days=7),  # As in Django's own date filter.
+            "month": today.replace(day=1),
+            "year": today.replace(month=1, day=1),
+        }
+        if name not in starts:
+            raise admin.options.IncorrectLookupParameters(name)
+        return starts[name], today

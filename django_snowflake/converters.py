@@ -1,0 +1,29 @@
+"""The path converters <snowflake:…> and <snowflake32:…>. What is not an ID is a 404."""
+
+from django.urls import register_converter
+
+from .core.text import ID_PATTERN, exact_id, from_base32, to_base32
+
+
+class DecimalConverter:
+    regex = ID_PATTERN
+
+    def to_python(self, value: str) -> int:
+        return exact_id(value)
+
+    def to_url(self, value: int | str) -> str:
+        return str(exact_id(value))
+
+
+class Base32Converter:
+    regex = "[0-9A-TV-Za-tv-z]{13}"
+
+    def to_python(self, value: str) -> int:
+        return from_base32(value)
+
+    def to_url(self, value: int | str) -> str:
+        return to_base32(value)
+
+
+register_converter(DecimalConverter, "snowflake")
+register_converter(Base32Converter, "snowflake32")

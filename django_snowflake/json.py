@@ -1,0 +1,30 @@
+"""JSON that JavaScript reads exactly."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.core.serializers.json import DjangoJSONEncoder
+
+__all__ = ["SnowflakeJSONEncoder"]
+
+_MAX_SAFE_INTEGER = 2**53 - 1
+
+
+class SnowflakeJSONEncoder(DjangoJSONEncoder):
+    """Writes each integer that JavaScript would round as a string.
+
+    An ID is a plain int, so its size is all there is to go by.
+    """
+
+    def iterencode(self, o: Any, _one_shot: bool = False) -> Iterator[str]:
+        return super().iterencode(_exact(o), _one_shot)
+
+
+def _exact(value: Any) -> Any:
+    if isinstance(value, int):
+        return str(int(value)) if abs(value) > _MAX_SAFE_INTEGER else value
+    if isinstance(value, dict):
+        return {key: _exact(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_exact(item) for item in value]
+    return value

@@ -1,0 +1,31 @@
+"""How an ID is described in the answer to OPTIONS."""
+
+from typing import Any
+
+from rest_framework.metadata import SimpleMetadata
+from rest_framework.relations import ManyRelatedField
+
+from .fields import IdSlugRelatedField, NumericIdField, SnowflakeIdField, SnowflakeRelatedField
+from .schema import ID_SCHEMA
+
+# The stock class gets the types right with these. Only the pattern needs the class below.
+SimpleMetadata.label_lookup[NumericIdField] = "integer"
+for _field_class in (SnowflakeIdField, SnowflakeRelatedField, IdSlugRelatedField):
+    SimpleMetadata.label_lookup[_field_class] = "string"
+
+
+def _is_id_string(field: Any) -> bool:
+    field = getattr(field, "pk_field", None) or field
+    return isinstance(field, SnowflakeIdField | IdSlugRelatedField) and not isinstance(
+        field, NumericIdField
+    )
+
+
+class SnowflakeMetadata(SimpleMetadata):
+    """Adds the pattern of an ID, and describes a relation to many as a list of them."""
+
+    def get_field_info(self, field: Any) -> dict[str, Any]:
+        info = super().get_field_info(field)
+        if isinstance(field, ManyRelatedField) and _is_id_string(field.child_relation):
+            return info | {"type": "list", "child": dict(ID_SCHEMA)}
+        return info | ID_SCHEMA if _is_id_string(field) else info

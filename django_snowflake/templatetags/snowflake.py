@@ -1,0 +1,32 @@
+"""{% load snowflake %}"""
+
+from datetime import datetime
+from typing import Any
+
+from django import template
+from django.db.models import Model
+
+from .. import conf
+from ..core.layout import Layout, as_layout
+from ..fields import snowflake_key
+from ..orm.timestamps import as_stored
+
+register = template.Library()
+
+
+@register.filter
+def id_text(value: Any) -> str:
+    """An ID, or an instance's key, as bare digits whatever the locale."""
+    value = value.pk if isinstance(value, Model) else value
+    return "" if value is None else str(value)
+
+
+@register.filter
+def id_created_at(value: Any, layout: Layout | str | None = None) -> datetime | str:
+    """The time inside an ID or an instance's key, or "" if it holds none."""
+    if isinstance(value, Model):
+        if (key := snowflake_key(value)) is None:
+            return ""
+        value, layout = value.pk, layout or key.layout
+    decoded = as_layout(layout or conf.get().layout)._decode_for_display(value)
+    return as_stored(decoded.created_at) if decoded else ""

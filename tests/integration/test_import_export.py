@@ -1,0 +1,49 @@
+import pytest
+from import_export.formats.base_formats import CSV, XLSX
+from tablib import Dataset
+
+from django_snowflake.adapters.import_export import SnowflakeResource
+from tests.testapp.models import Author, Post, Tag
+
+pytestmark = pytest.mark.django_db
+
+ID = 1541815603606036481
+
+
+class PostResource(SnowflakeResource):
+    class Meta:
+        model = Post
+        fields = ("id", "title", "author", "tags")
+
+
+@pytest.mark.parametrize("file_format", [XLSX(), CSV()], ids=["xlsx", "csv"])
+def test_a_round_trip_updates_the_same_rows(file_format, settings):
+    settings.USE_THOUSAND_SEPARATOR = True
+    post = Post.objects.create(id=ID, title="a", author=Author.objects.create(id=ID + 1))
+    post.tags.set(Tag.objects.create(id=ID + n, name=n) for n in (2, 3))
+    Post.objects.create(id=ID + 4, title="b")
+    exported = file_format.export_data(PostResource().export(force_native_type=True))
+    Post.objects.update(title="changed", author=None)
+    post.tags.clear()
+
+    result = PostResource().import_data(file_format.create_dataset(exported), raise_errors=True)
+    assert (result.totals["new"], result.totals["update"]) == (0, 2)
+    rows = Post.objects.order_by("id").values_list("id", "title", "author")
+    assert list(rows) == [(ID, "a", ID + 1), (ID + 4, "b", None)]
+    assert {tag.id for tag in post.tags.all()} == {ID + 2, ID + 3}
+
+
+@pytest.mark.parametrize("column", ["id", "author", "tags"])
+@pytest.mark.parametrize("rounded", [float(ID), "1.54182E+18"])
+def test_a_rounded_cell_is_refused(column, rounded):
+    row = {"id": "", "title": "a", "author": "", "tags": ""} | {column: rounded}
+    with pytest.raises(Exception, match="probably rounded it"):
+        PostResource().import_data(Dataset(row.values(), headers=list(row)), raise_errors=True)
+    assert not Post.objects.exists()
+
+
+def test_a_blank_id_makes_a_new_row_and_a_short_number_is_exact():
+    data = Dataset(("", "new"), (12.0, "old"), headers=["id", "title"])
+    PostResource().import_data(data, raise_errors=True)
+    assert Post.objects.get(title="new").id > ID
+    assert Post.objects.get(title="old").id == 12
