@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -41,8 +42,13 @@ class Sample:
 
     def updated(self, newer: Sample) -> Sample:
         """Trust the shorter round trip, unless the two disagree: then the clock has moved."""
-        agree = abs(newer.offset - self.offset) <= newer.error + self.error
-        return self if agree and self.error < newer.error else newer
+        if newer.error <= self.error:
+            return newer
+        moved = newer.offset - self.offset
+        if abs(moved) <= newer.error + self.error:
+            return self
+        # A stall is rarely in the middle of a round trip, so move no further than is proven.
+        return Sample(newer.offset - math.copysign(newer.error, moved), newer.delay)
 
 
 @dataclass(frozen=True, slots=True)

@@ -35,7 +35,11 @@ class NotYet(Exception):
 
 class Source(Protocol):
     def next_block(self, last: Block, wanted: int) -> Block:
-        """Propose a successor to `last`, or raise NotYet. A proposal may go unused."""
+        """Propose a successor to `last`, or raise NotYet.
+
+        It must not overlap `last` or anything before it. Proposals for the same `last` may
+        overlap each other, since only one of them is ever used.
+        """
 
     def is_ready(self) -> bool:
         """Whether a block can be had without starting anything."""
@@ -169,6 +173,7 @@ def fast_path(process: PerProcess[G], otherwise: Callable[[], T]) -> Callable[[]
                 value = next(block.counter)
                 if value < block.limit:
                     return value
+            del block  # Or a traceback that is kept would keep every later block in memory.
         return otherwise()
 
     return next_id

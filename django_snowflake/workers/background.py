@@ -12,7 +12,7 @@ _this_process = PerProcess(object)
 class Background:
     """Runs `step` on one daemon thread, again after each pause that it returns, until None.
 
-    No method waits for a lock, so they are safe in a signal handler.
+    No method waits for a lock that its own thread holds, so they are safe in a signal handler.
     """
 
     def __init__(self, name: str, step: Callable[[], float | None]) -> None:
@@ -33,17 +33,15 @@ class Background:
 
     def start(self) -> None:
         """Start the thread unless it is running."""
-        if self.running or not self._starting.acquire(blocking=False):
+        if self.running or self._starting.locked():
             return
-        try:
+        with self._starting:
             if not self.running:
                 self._thread = threading.Thread(target=self._run, name=self._name, daemon=True)
                 try:
                     self._thread.start()
                 except RuntimeError:  # Python 3.12 starts no thread during exit.
                     self._step()
-        finally:
-            self._starting.release()
 
     def wake(self) -> None:
         """Cut the present pause short."""

@@ -46,11 +46,7 @@ class FixedSource:
             self._claiming.add(thread)
             if self._written is None:
                 self._file.create(State(0, 0, 0, boot_id(), self._layout))
-            descriptor = self._file.open()
-            try:
-                return self._claim(descriptor, last, wanted)
-            finally:
-                self._file.close(descriptor)
+            return self._file.use(self._claim, last, wanted)
         except Busy:
             raise self._file.busy(self._timeout) from None
         except OSError as error:
@@ -66,7 +62,7 @@ class FixedSource:
             raise self._file.other_layout(layout, cutter.layout)
         if self._written and state[:2] < self._written[:2]:
             raise OSError("it has been replaced by an older one")
-        if boot != boot_id() and self._written is None:
+        if self._written is None and boot != boot_id():
             tick, sequence = ceiling, 0
 
         # The host's time, unless that is behind the counter: then the monotonic clock leads on.

@@ -33,8 +33,7 @@ def plan(config: conf.Config) -> Change | None:
         file = StateFile(conf.state_dir(config), config.worker_id)
         if not file.path.exists():
             return None
-        with file.locked() as descriptor:
-            state = file.read(descriptor)
+        state = file.use_patiently(file.read)
         recorded, now = state.layout.decode(), max(state.tick, int(time.time() * 1000))
     if recorded == config.layout._fingerprint:
         return None
@@ -49,13 +48,16 @@ def apply(config: conf.Config) -> None:
             _change_table(pool)
         return
     file = StateFile(conf.state_dir(config), config.worker_id)
-    with file.locked() as descriptor:
+
+    def change_file(descriptor: int) -> None:
         old = file.read(descriptor)
         after = old.ceiling if old.boot != boot_id() else old.tick
         after += from_fingerprint(old.layout.decode()).tick_ms
         tick = Cutter(config.layout).tick_start(after) + config.layout.tick_ms
         file.write(descriptor, State(tick, 0, tick, boot_id(), config.layout._fingerprint.encode()))
         os.fsync(descriptor)
+
+    file.use_patiently(change_file)
 
 
 def _change_table(pool: Pool) -> None:

@@ -3,6 +3,9 @@
 An acknowledged swap of `reserved_until` from old to new grants the time between the two. Swaps
 on a row happen one after another, so no two grants overlap, whatever any clock says. A process
 that wakes from a long pause can only issue IDs that nobody else may.
+
+Only a release hands time back to be granted again. By then Generator.switch() has sealed the
+chain of blocks, so the end of the last block is later than every ID issued.
 """
 
 import math
@@ -20,6 +23,7 @@ from .events import Events
 from .table import NOBODY, LeaseTable, Row, choose_worker
 
 SUSPEND_SECONDS = 1.0
+SUSPENDED = "this machine was suspended, or its clock jumped ahead"
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,11 +65,10 @@ class Lease:
 
     def beat(self) -> None:
         """Renew the lease or, failing that, acquire one. Raises WorkerUnavailable."""
-        if self.window and self._host.wall() - self._host.monotonic() > self.window.suspend_gap:
-            self.abandon("this machine was suspended, or its clock jumped ahead")
+        self._abandon_if_suspended()
         if self.abandoned:
             return
-        # Read in the other order than above, so that a pause in between is no false alarm.
+        # Read in the other order than in that test, so that a pause in between is no false alarm.
         suspend_gap = -self._host.monotonic() + self._host.wall() + SUSPEND_SECONDS
         with self._database.session() as session:
             table = LeaseTable(session, self.config.lease_table)
@@ -84,6 +87,7 @@ class Lease:
 
     def release(self, used_until: int) -> None:
         """Give back the time after `used_until`. The caller sees to it that none is issued."""
+        self._abandon_if_suspended()
         window, row, self.window = self.window, self._row, None
         if window is None or row is None or self.abandoned:
             return
@@ -92,6 +96,10 @@ class Lease:
             table = LeaseTable(session, self.config.lease_table)
             if table.swap(row, replace(row, reserved_until=until, token=NOBODY)):
                 self._events.released(row.worker_id)
+
+    def _abandon_if_suspended(self) -> None:
+        if self.window and self._host.wall() - self._host.monotonic() > self.window.suspend_gap:
+            self.abandon(SUSPENDED)
 
     def _synchronize(self, table: LeaseTable) -> int:
         """Steer the clock towards the database's, and return the database's time."""

@@ -12,7 +12,7 @@ from ..core.generator import Block, Cutter, NotYet
 from .background import Background
 from .database import Database, Refused
 from .events import Events
-from .lease import Lease, Window
+from .lease import SUSPENDED, Lease, Window
 
 POLL_SECONDS = 0.001
 SETTLE_SECONDS = 0.25
@@ -52,7 +52,7 @@ class LeasedSource:
         window = lease.window
         wall, monotonic = self._wall(), self._monotonic()
         if window and wall - monotonic > window.suspend_gap:
-            lease.abandon("this machine was suspended, or its clock jumped ahead")
+            lease.abandon(SUSPENDED)
         if lease.abandoned:
             self._heartbeat.wake()
             # The one case in which IDs step back. They come from a new grant, so none repeats.
@@ -64,6 +64,7 @@ class LeasedSource:
         now = window.clock.at(monotonic)
         start = cutter.tick_start(now)
         until = start + cutter.tick_ms
+        # These two tests keep IDs unique: the tick is ours, and we have not used it yet.
         if not self._within(window, start, until):
             raise self._no_window(monotonic)
         if start < last.until:
@@ -147,7 +148,7 @@ class LeasedSource:
     def _pause(self) -> float | None:
         ttl, timeout = self._config.lease_ttl, self._config.lease_timeout
         if not self._failures:
-            return ttl / 3
+            return min(ttl / 3, self.seconds_left() / 2)  # Less, after a pause in mid-beat.
         awaited = self._wanted_at is not None and self._monotonic() < self._wanted_at + timeout
         if not (awaited or self.is_ready() or self._closing):
             return None  # The next caller starts the thread again.

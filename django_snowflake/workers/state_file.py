@@ -4,11 +4,11 @@ import os
 import struct
 import time
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
+from io import FileIO
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from django.core.files import locks
 
@@ -16,11 +16,12 @@ from ..core.errors import WorkerUnavailable
 from ..core.generator import NotYet, patiently
 from ..core.layout import Layout
 
+T = TypeVar("T")
+
 FORMAT = 1
 _MAGIC = b"DJSNOWFL"
 # One small record, rewritten in place. It fits a disk sector, so it is never half written.
 _RECORD = struct.Struct("<8sIqqq40s128s")
-_FLAGS = os.O_RDWR | getattr(os, "O_BINARY", 0)
 
 
 class State(NamedTuple):
@@ -35,14 +36,18 @@ class Busy(Exception):
     """Another process or thread has the file locked."""
 
 
-@cache
 def boot_id() -> bytes:
     """Something that changes in a reboot, when writes that were not synced may be lost."""
+    # Failing that, the time of the boot. A clock step changes it too, which skips a few ticks.
+    return _linux_boot_id() or b"%d" % ((time.time() - time.monotonic()) // 10)
+
+
+@cache
+def _linux_boot_id() -> bytes:
     try:
         return Path("/proc/sys/kernel/random/boot_id").read_bytes().strip()[:40]
     except OSError:
-        # The time of the boot. A clock step changes it too, which merely skips a few ticks.
-        return b"%d" % ((time.time() - time.monotonic()) // 10)
+        return b""
 
 
 class StateFile:
@@ -55,59 +60,49 @@ class StateFile:
         if self.path.exists():
             return
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        lock = _open_locked(f"{self._name}.lock", os.O_CREAT)
-        try:
-            if self.path.exists():
-                return
-            draft = Path(f"{self._name}.new")
-            with draft.open("wb") as file:
-                self.write(file.fileno(), state)
-                os.fsync(file.fileno())
-            draft.replace(self.path)
-            if hasattr(os, "O_DIRECTORY"):
-                folder = os.open(self.path.parent, os.O_RDONLY | os.O_DIRECTORY)
-                try:
-                    os.fsync(folder)
-                finally:
-                    os.close(folder)
-        finally:
-            self.close(lock)
+        with open(f"{self._name}.lock", "ab") as lock:  # noqa: PTH123
+            _while_locked(lock.fileno(), self._create, state)
 
-    def open(self) -> int:
-        """Open and lock the file, or raise Busy. Pass the result to close()."""
-        return _open_locked(self._name, 0)
+    def _create(self, lock: int, state: State) -> None:
+        if self.path.exists():
+            return
+        draft = Path(f"{self._name}.new")
+        with draft.open("wb") as file:
+            self.write(file.fileno(), state)
+            os.fsync(file.fileno())
+        draft.replace(self.path)
+        if hasattr(os, "O_DIRECTORY"):
+            folder = os.open(self.path.parent, os.O_RDONLY | os.O_DIRECTORY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
 
-    @staticmethod
-    def close(descriptor: int) -> None:
-        try:
-            locks.unlock(descriptor)  # A child forked meanwhile would keep a mere close locked.
-        finally:
-            os.close(descriptor)
+    def use(self, action: Callable[..., T], *args: object) -> T:
+        """Call `action` with the descriptor of the locked file. Raises Busy or OSError."""
+        # Opened anew each time: a lock on a descriptor that was inherited excludes nobody. A
+        # file object closes, and so unlocks, even if a signal handler raises at a bad moment.
+        with FileIO(self._name, "r+") as file:
+            return _while_locked(file.fileno(), action, *args)
 
-    @contextmanager
-    def locked(self) -> Iterator[int]:
+    def use_patiently(self, action: Callable[[int], T]) -> T:
         """For commands: wait a little for the lock, and raise only WorkerUnavailable."""
 
-        def attempt() -> int:
+        def attempt() -> T:
             try:
-                return self.open()
+                return self.use(action)
             except Busy:
                 raise self.busy(5) from None
+            except OSError as error:
+                raise self.unusable(error) from error
 
-        try:
-            descriptor = patiently(attempt)
-            try:
-                yield descriptor
-            finally:
-                self.close(descriptor)
-        except OSError as error:
-            raise self.unusable(error) from error
+        return patiently(attempt)
 
     def verify(self, layout: Layout) -> None:
         if self.path.exists():
-            with self.locked() as descriptor:
-                if (recorded := self.read(descriptor).layout) != layout._fingerprint.encode():
-                    raise self.other_layout(recorded, layout)
+            recorded = self.use_patiently(self.read).layout
+            if recorded != layout._fingerprint.encode():
+                raise self.other_layout(recorded, layout)
 
     def busy(self, timeout: float) -> NotYet:
         problem = (
@@ -158,13 +153,10 @@ def _checksum(record: bytes) -> bytes:
     return zlib.crc32(record).to_bytes(4, "little")
 
 
-def _open_locked(name: str, flags: int) -> int:
-    # Opened anew each time: a lock on a descriptor that was inherited excludes nobody.
-    descriptor = os.open(name, _FLAGS | flags, 0o666)
+def _while_locked(descriptor: int, action: Callable[..., T], *args: object) -> T:
+    if not locks.lock(descriptor, locks.LOCK_EX | locks.LOCK_NB):
+        raise Busy
     try:
-        if not locks.lock(descriptor, locks.LOCK_EX | locks.LOCK_NB):
-            raise Busy
-    except BaseException:
-        os.close(descriptor)
-        raise
-    return descriptor
+        return action(descriptor, *args)
+    finally:
+        locks.unlock(descriptor)  # A child forked meanwhile would keep a mere close locked.

@@ -254,3 +254,37 @@ def test_ids_in_a_signal_handler(site, worker_id):
     """)
     assert_unique([main, handled])
     assert all("signal handler" in error and worker_id for error in refused)
+
+
+def test_a_signal_handler_that_raises_leaves_the_state_file_unlocked(site):
+    site.snowflake(WORKER_ID=7, LEASE_TIMEOUT=1)
+    interruptions = site.process()("""
+        next_id()
+        def interrupt(*args):
+            raise KeyboardInterrupt
+        signal.signal(signal.SIGALRM, interrupt)
+        count = 0
+        for n in range(1500):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.0001 + n % 50 * 0.00001)
+                while True:
+                    next_ids(2)
+            except KeyboardInterrupt:
+                count += 1
+        count
+    """)
+    assert interruptions == 1500
+
+
+def test_an_error_that_is_kept_keeps_no_blocks(site):
+    site.snowflake(LEASE_POOL="0", LEASE_TIMEOUT=0.2)
+    holder, process = site.processes(2)
+    holder("next_id()")
+    process("try: next_id()\nexcept WorkerUnavailable as error: kept = error")
+    holder.finish()
+    blocks = process("""
+        import gc
+        [time.sleep(0.001) or next_id() for _ in range(100)]
+        kept, sum(type(each).__name__ == "Block" for each in gc.get_objects())
+    """)[1]
+    assert blocks < 5

@@ -31,7 +31,12 @@ def test_the_lowest_delay_is_trusted_until_the_clock_moves():
     sharp = Sample(offset=100, delay=2)
     assert sharp.updated(Sample(120, 80)) is sharp
     assert sharp.updated(Sample(101, 1)).offset == 101
-    assert sharp.updated(Sample(900, 80)).offset == 900
+    assert sharp.updated(Sample(900, 80)).offset == 859.5
+
+
+def test_a_stall_on_one_side_of_a_round_trip_does_not_move_the_clock():
+    drifted, stall = 103, 4000
+    assert Sample(100, 1).updated(Sample(drifted + stall / 2, stall)).offset == drifted - 0.5
 
 
 def test_a_clock_that_is_ahead_slews_by_five_percent():

@@ -119,11 +119,8 @@ def test_a_folder_that_cannot_be_written(tmp_path):
 
 def test_a_file_that_stays_locked(machine):
     machine.process().draw()
-    with (
-        StateFile(machine.folder, 7).locked(),
-        pytest.raises(WorkerUnavailable, match="stayed locked"),
-    ):
-        patiently(machine.process().draw)
+    with pytest.raises(WorkerUnavailable, match="stayed locked"):
+        StateFile(machine.folder, 7).use(lambda descriptor: patiently(machine.process().draw))
 
 
 def test_another_layout_is_refused(machine):

@@ -150,3 +150,22 @@ def test_it_finds_a_missing_token_comparison(monkeypatch):
     monkeypatch.setattr(World, "reserve", lambda *args: None)  # That would end in a duplicate.
     with pytest.raises(RenewedAfterRelease):
         simulate(2000, mutate=without("token"))
+
+
+def test_a_restored_copy_does_not_give_back_the_originals_window():
+    world = World(tick_ms=1, workers=1, mutate=str)
+    process = world.processes[0]
+    process.beat()
+    before = world.pool.table.rows()
+    process.wall_error += 5000
+    process.restart(release=True)
+    assert world.pool.table.rows() == before != {}
+
+
+def test_a_pause_in_mid_beat_is_followed_by_another_beat_at_once():
+    world = World(tick_ms=1, workers=1, mutate=str)
+    process = world.processes[0]
+    process.beat()
+    process.link.fault = "pause after"
+    process.link.meanwhile = lambda: setattr(world, "time", world.time + 2 * TTL_MS)
+    assert process.heartbeats[0]._step() == 0
