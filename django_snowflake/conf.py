@@ -28,6 +28,7 @@ class Config:
     lease_timeout: float
     state_dir: Path | None
     drf_string_ids: bool
+    shards: tuple[str, ...]  # The database alias of each logical shard.
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +105,12 @@ def read() -> tuple[Config, list[Problem]]:
         lease_timeout=value("LEASE_TIMEOUT", _seconds, 5.0, "Give seconds, such as 5."),
         state_dir=value("STATE_DIR", _folder, None, "Give an absolute path on a local disk."),
         drf_string_ids=value("DRF_STRING_IDS", _switch, False, "Give True or False."),
+        shards=value(
+            "SHARDS",
+            lambda raw: _shards(raw, chosen),
+            (),
+            'Map every shard from 0 up to one database, as in {"0-499": "a", "500-999": "b"}.',
+        ),
     )
     for key in given:
         if key not in known:
@@ -153,6 +160,22 @@ def _numbers(raw: object, allowed: range) -> range:
     _integer(raw[0], allowed)
     _integer(raw[-1], allowed)
     return raw
+
+
+def _shards(raw: object, layout: Layout) -> tuple[str, ...]:
+    if not layout.shard_bits:
+        raise ValueError('the layout has no shard bits, unlike "sharded" and "instagram"')
+    if not isinstance(raw, Mapping):
+        raise ValueError(f"{raw!r} is not a dict")
+    aliases: dict[int, str] = {}
+    for shards, alias in raw.items():
+        numbers = _numbers(shards, range(layout._size("shard")))
+        if twice := [shard for shard in numbers if shard in aliases]:
+            raise ValueError(f"the ranges overlap from shard {twice[0]} to {twice[-1]}")
+        aliases |= dict.fromkeys(numbers, _alias(alias))
+    if gap := [shard for shard in range(max(aliases, default=0)) if shard not in aliases]:
+        raise ValueError(f"there is a gap of {len(gap)} shards, the first being {gap[0]}")
+    return tuple(aliases[shard] for shard in sorted(aliases))
 
 
 def _seconds(raw: Any) -> float:

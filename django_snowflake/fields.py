@@ -11,7 +11,7 @@ from . import conf
 from .core.layout import Layout, as_layout
 from .orm import hooks  # noqa: F401 - It connects itself.
 from .orm.base import IdField, Pending
-from .orm.lookups import CreatedAt, WorkerId
+from .orm.lookups import CreatedAt, Shard, WorkerId
 from .orm.paths import id_field
 from .runtime import next_id, next_id_or
 
@@ -29,6 +29,7 @@ class SnowflakeField(IdField):
     description = _("Snowflake ID")
     public_path = "django_snowflake.fields.SnowflakeField"
     non_db_attrs = (*IdField.non_db_attrs, "auto", "layout")
+    _needs_worker_bits = True
 
     def __init__(
         self, *args: Any, auto: bool = True, layout: Layout | str | None = None, **kwargs: Any
@@ -68,7 +69,7 @@ class SnowflakeField(IdField):
                     id="django_snowflake.E003",
                 )
             )
-        if self.auto and not conf.read()[0].layout.worker_bits:
+        if self.auto and self._needs_worker_bits and not conf.read()[0].layout.worker_bits:
             messages.append(
                 checks.Error(
                     'SNOWFLAKE["LAYOUT"] has no worker bits, so two processes would issue the '
@@ -83,6 +84,7 @@ class SnowflakeField(IdField):
 
 
 SnowflakeField.register_lookup(CreatedAt)
+SnowflakeField.register_lookup(Shard)
 SnowflakeField.register_lookup(WorkerId)
 
 

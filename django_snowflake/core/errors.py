@@ -16,3 +16,11 @@ class WorkerUnavailable(SnowflakeError):
 
 class LayoutExhausted(SnowflakeError):
     """The layout has no tick for the present time."""
+
+
+class ShardError(SnowflakeError):
+    """A query or a row does not name exactly one database."""
+
+
+class ShardMismatch(ShardError, ValueError):
+    """A write would take a row out of its shard, or relate it to a row on another."""

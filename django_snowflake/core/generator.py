@@ -84,7 +84,7 @@ class Cutter:
         self._time_shift = layout._shift("time")
         self._worker_shift = layout._shift("worker")
         self._step = 1 << layout._shift("sequence")
-        self._spread = min(256, self.capacity // 16)
+        self.spread = min(256, self.capacity // 16)
         self._random = random.Random().random  # noqa: S311
 
     def tick_start(self, moment: float) -> int:
@@ -93,7 +93,7 @@ class Cutter:
 
     def first_sequence(self) -> int:
         """Where a tick starts counting. From 0, `id % 16` would always be 0 on a quiet site."""
-        return int(self._random() * self._spread)
+        return int(self._random() * self.spread)
 
     def cut(
         self, source: Source, start: int, worker_id: int, first: int, stop: int, deadline: float

@@ -240,6 +240,16 @@ PRESETS = {
     ),
     "mastodon": Layout(epoch=0, time_bits=48, worker_bits=0, sequence_bits=16),
     "js53": Layout(epoch=1735689600000, time_bits=38, worker_bits=7, sequence_bits=8, tick_ms=10),
+    # The shard comes last, so that a process's IDs ascend whatever their shards.
+    "sharded": Layout(
+        epoch=1735689600000,
+        time_bits=37,
+        worker_bits=7,
+        sequence_bits=8,
+        shard_bits=11,
+        tick_ms=10,
+        order=("worker", "sequence", "shard"),
+    ),
 }
 
 

@@ -41,7 +41,7 @@ class Pending:
         # Of threads that race here, setdefault() gives all the first one's ID.
         return self._drawn[0] if self._drawn else self._drawn.setdefault(0, self._draw())
 
-    def value_for(self, instance: models.Model) -> int:
+    def value_for(self, instance: models.Model) -> int | None:
         return int(self)
 
     def __deepcopy__(self, memo: object) -> Pending:
@@ -62,7 +62,9 @@ class IdAttribute(DeferredAttribute):
         except (KeyError, AttributeError):
             return super().__get__(instance, cls)
         if type(value) is not int and isinstance(value, Pending):
-            instance.__dict__[self._name] = value = value.value_for(instance)
+            value = value.value_for(instance)
+            if value is not None:
+                instance.__dict__[self._name] = value
         return value
 
     def __set__(self, instance: Any, value: Any) -> None:

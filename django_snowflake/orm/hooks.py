@@ -8,7 +8,7 @@ from django.db.models.signals import class_prepared, pre_save
 from django.dispatch import receiver
 
 from .base import IdField
-from .lookups import CreatedAt, WorkerId
+from .lookups import CreatedAt, Shard, WorkerId
 from .queryset import SnowflakeQuerySet
 
 
@@ -29,7 +29,7 @@ def _prepare(sender: Any, **kwargs: Any) -> None:
 
 def _offer_parts(model: Any, target: Any) -> None:
     """Make pk__created_at work where the primary key is a link to another model."""
-    for transform in (CreatedAt, WorkerId):
+    for transform in (CreatedAt, Shard, WorkerId):
         if target._meta.pk.get_transform(transform.lookup_name) is transform:
             model._meta.pk.register_lookup(transform)
 

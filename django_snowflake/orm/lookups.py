@@ -43,14 +43,22 @@ class Part(models.Transform):
         return layout
 
 
-class WorkerId(Part):
-    lookup_name = "worker_id"
+class Bits(Part):
+    part: str
     output_field = models.BigIntegerField()
 
     def as_sql(self, compiler: Any, connection: Any, *args: Any, **kwargs: Any) -> Any:
         sql, params = compiler.compile(self.lhs)
-        shift, mask = self.layout._shift("worker"), self.layout._size("worker") - 1
+        shift, mask = self.layout._shift(self.part), self.layout._size(self.part) - 1
         return f"(({sql} >> {shift}) & {mask})", params
+
+
+class WorkerId(Bits):
+    lookup_name, part = "worker_id", "worker"
+
+
+class Shard(Bits):
+    lookup_name = part = "shard"
 
 
 class CreatedAt(Part):

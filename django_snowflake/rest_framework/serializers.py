@@ -2,7 +2,9 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from rest_framework import serializers
+from rest_framework.settings import api_settings
 
+from ..core.errors import ShardMismatch
 from ..orm.paths import field_at, id_field, id_field_at
 from .fields import IdSlugRelatedField, NumericIdField, SnowflakeIdField, SnowflakeRelatedField
 
@@ -21,7 +23,9 @@ def with_string_ids(built: Built, name: str, model: Any) -> Built:
         if not issubclass(field_class, SnowflakeSerializerMixin):
             field_class = type(field_class.__name__, (SnowflakeSerializerMixin, field_class), {})
     elif issubclass(field_class, serializers.PrimaryKeyRelatedField):
-        if id_field(_related_model(model, name)._meta.pk):
+        if key := id_field(_related_model(model, name)._meta.pk):
+            if hasattr(key, "shard_key"):  # A list of choices would have to read every shard.
+                kwargs = {"style": {"base_template": "input.html"}} | kwargs
             if field_class is serializers.PrimaryKeyRelatedField:
                 return SnowflakeRelatedField, kwargs
             return field_class, {"pk_field": SnowflakeIdField()} | kwargs
@@ -54,6 +58,14 @@ class SnowflakeSerializerMixin(_Base):
     def build_field(self, field_name: str, info: Any, model_class: Any, nested_depth: int) -> Any:
         built = super().build_field(field_name, info, model_class, nested_depth)
         return with_string_ids(built, field_name, model_class)
+
+    def save(self, **kwargs: Any) -> Any:
+        try:
+            return super().save(**kwargs)
+        except ShardMismatch as error:
+            raise serializers.ValidationError(
+                {api_settings.NON_FIELD_ERRORS_KEY: [str(error)]}
+            ) from None
 
     def get_fields(self) -> Any:
         fields = super().get_fields()

@@ -84,8 +84,13 @@ def _change_table(pool: Pool) -> None:
 
 
 def _refuse_if_live(pool: Pool) -> None:
-    now = pool.now()
-    if live := [id_ for id_, row in pool.table.rows().items() if row.reserved_until > now]:
+    now, rows = pool.now(), pool.table.rows(shards=True)
+    if functions := [row.note for row in rows.values() if row.is_functions]:
+        raise Refused(
+            f"The {functions[0]} would go on issuing IDs of the old layout. First reverse every "
+            "migration that creates an ID function."
+        )
+    if live := [id_ for id_, row in rows.items() if row.reserved_until > now]:
         raise Refused(
             f"The leases on the worker IDs {sorted(live)} are live. Stop every process, and wait "
             "until `manage.py snowflake_lease` lists none as active or draining."

@@ -8,7 +8,7 @@ from random import SystemRandom
 
 from .. import conf
 from .database import Database, Refused
-from .table import MAX_NOTE, NOBODY, RESERVED, LeaseTable, Row, choose_worker
+from .table import MAX_NOTE, NOBODY, RESERVED, LeaseTable, Row, choose_worker, row_name
 
 LONGEST_WAIT_MS = 180_000
 
@@ -48,12 +48,13 @@ class Pool:
         """
         self.table.require(self.config.layout)
         while True:
-            now, rows, chosen = self.now(), self.table.rows(), worker_id
+            now, chosen = self.now(), worker_id
             if chosen is None:
+                rows = self.table.rows()
                 chosen = choose_worker(self.config.lease_pool, rows, now, self._ttl, SystemRandom())
             if chosen is None:
                 raise Refused("No worker ID of the pool is free. Name one to take from its holder.")
-            old = rows.get(chosen)
+            old = self.table.row(chosen) if worker_id is not None else rows.get(chosen)
             self._check_row(old, note, now)
             row = Row(chosen, old.reserved_until if old else now, RESERVED, note=note)
             if self.table.swap(old, row):
@@ -62,23 +63,22 @@ class Pool:
     def _check_row(self, row: Row | None, note: str, now: int) -> None:
         if row and row.token == RESERVED and row.note != note:
             raise Refused(
-                f"Worker ID {row.worker_id} is already reserved, with the note {row.note!r}. "
+                f"{row_name(row.worker_id)} is already reserved, with the note {row.note!r}. "
                 "Choose another, or release it once its user has stopped."
             )
         if row and self.is_far_ahead(row, now):
             raise Refused(
-                f"Worker ID {row.worker_id} is spoken for until well past LEASE_TTL from now, so "
+                f"{row_name(row.worker_id)} is spoken for until well past LEASE_TTL from now, so "
                 "a clock may have jumped. Choose another."
             )
 
-    def release(self, worker_id: int) -> Row | None:
+    def release(self, row_id: int, used_until: int | None = None) -> Row | None:
         """End a reservation, or make a holder's next renewal fail. Returns the row as it was."""
-        self.check_worker_id(worker_id)
-        while (old := self.table.rows().get(worker_id)) and old.token != NOBODY:
+        while (old := self.table.row(row_id)) and old.token != NOBODY:
             until = old.reserved_until
             if old.token == RESERVED:
-                # The outside issuer went by a clock of its own, which may be ahead.
-                until = max(until, self.now() + self._ttl)
+                # Unless it is known how far the outside issuer got, its clock may have been ahead.
+                until = max(until, used_until or self.now() + self._ttl)
             if self.table.swap(old, replace(old, reserved_until=until, token=NOBODY, note="")):
                 return old
         return None

@@ -1,5 +1,7 @@
 """The lease table: a header row, and one row for each worker ID that has ever been used.
 
+Below the header there is also a row for each shard that has had an SQL function.
+
 It is not a model, for the reasons that django_migrations is not: flush and loaddata must leave
 it alone, and a data migration may need an ID before any migration of ours could have run.
 """
@@ -16,6 +18,7 @@ FORMAT = 1
 HEADER = -1  # The header's worker_id. Its token is the format, and its note the layout.
 NOBODY = ""
 RESERVED = "reserved"
+FUNCTION = "SQL function "  # Begins the note of a reservation that a migration has made.
 CHANGING = "changing from "  # Begins the header's note while the layout is being changed.
 MAX_NOTE = 255
 
@@ -52,6 +55,18 @@ class Row:
             return "draining" if self.token == NOBODY else "active"
         return "free" if self.token == NOBODY else "expired"
 
+    @property
+    def is_functions(self) -> bool:
+        return self.token == RESERVED and self.note.startswith(FUNCTION)
+
+
+def shard_row(shard: int) -> int:
+    return HEADER - 1 - shard
+
+
+def row_name(row_id: int) -> str:
+    return f"Worker ID {row_id}" if row_id > HEADER else f"Shard {shard_row(row_id)}"
+
 
 _NAMES = [column.name for column in fields(Row)]
 
@@ -67,11 +82,8 @@ class LeaseTable:
         self.session.create(self._name, COLUMNS)
 
     def header(self) -> Row | None:
-        found = self.session.read_if_exists(f"{self._select} WHERE worker_id = {HEADER}")
-        if not found:
-            return None
-        header = Row(*found[0])
-        if header.token != str(FORMAT):
+        header = self.row(HEADER)
+        if header and header.token != str(FORMAT):
             raise Refused(
                 f"The lease table {self._name} has format {header.token!r}, and this release "
                 f"knows format {FORMAT}. Upgrade django-snowflake-id."
@@ -91,8 +103,14 @@ class LeaseTable:
                 "change-layout`."
             )
 
-    def rows(self) -> dict[int, Row]:
-        found = self.session.read_if_exists(f"{self._select} WHERE worker_id <> {HEADER}")
+    def row(self, row_id: int) -> Row | None:
+        return self._where(f"worker_id = {row_id:d}").get(row_id)
+
+    def rows(self, *, shards: bool = False) -> dict[int, Row]:
+        return self._where(f"worker_id {'<>' if shards else '>'} {HEADER}")
+
+    def _where(self, condition: str) -> dict[int, Row]:
+        found = self.session.read_if_exists(f"{self._select} WHERE {condition}")
         return {values[0]: Row(*values) for values in found or ()}
 
     def swap(self, old: Row | None, new: Row) -> bool:

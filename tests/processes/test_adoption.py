@@ -65,18 +65,7 @@ def change(site, base, extra="", object_id="BigIntegerField()"):
 
 def add_migration(site, operations, atomic=True):
     last = max(path.stem for path in site.folder.glob("app/migrations/0*.py"))
-    site.write(
-        f"app/migrations/{int(last[:4]) + 1:04}_step.py",
-        f"""
-        from django.db import migrations
-        from django_snowflake.operations import *
-
-        class Migration(migrations.Migration):
-            atomic = {atomic}
-            dependencies = [("app", "{last}")]
-            operations = [{operations}]
-        """,
-    )
+    site.migration(f"{int(last[:4]) + 1:04}_step", operations, atomic)
 
 
 MIGRATE = "from django.core.management import call_command; call_command('migrate', {})".format

@@ -1,8 +1,9 @@
 import json
+import shutil
 from urllib.request import Request, urlopen
 
 from tests.conftest import on
-from tests.support.example import demo
+from tests.support.example import LOCAL_FILES, ROOT, demo
 
 
 def call(url, body=None):
@@ -26,3 +27,10 @@ def test_make_demo_twice(site):
     assert " active " in second.output
     assert first.password != second.password
     assert (site.folder / "example_project/db.sqlite3").exists() is not bool(env)
+
+
+def test_the_sharded_settings(site):
+    shutil.copytree(ROOT / "example_project", site.folder, dirs_exist_ok=True, ignore=LOCAL_FILES)
+    site.env["DJANGO_SETTINGS_MODULE"] = "config.sharded"
+    assert "is on shard 1341, in the database west" in site.manage("sharded_demo")
+    site.manage("makemigrations", "--check")

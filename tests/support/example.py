@@ -13,13 +13,13 @@ from types import SimpleNamespace
 from .servers import free_port, listening, program, wait_for
 
 ROOT = Path(__file__).parents[2]
+LOCAL_FILES = shutil.ignore_patterns("*.sqlite3*", "__pycache__")
 
 
 @contextmanager
 def demo(folder, **env):
-    ignore = shutil.ignore_patterns("*.sqlite3*", "__pycache__")
     shutil.copytree(
-        ROOT / "example_project", folder / "example_project", ignore=ignore, dirs_exist_ok=True
+        ROOT / "example_project", folder / "example_project", ignore=LOCAL_FILES, dirs_exist_ok=True
     )
     shutil.copy(ROOT / "Makefile", folder)
     port, log = free_port(), folder / "log"

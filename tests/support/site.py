@@ -127,6 +127,23 @@ class Site:
             "from django_snowflake.models import SnowflakeModel\n" + dedent(text),
         )
 
+    def migration(self, name, operations, atomic=True):
+        """Write a migration that follows the ones with lower numbers."""
+        names = sorted(path.stem for path in self.folder.glob("app/migrations/0*.py"))
+        self.write("app/migrations/__init__.py", "")
+        self.write(
+            f"app/migrations/{name}.py",
+            "from django.db import migrations, models\n"
+            "from django_snowflake.fields import *\n"
+            "from django_snowflake.operations import *\n"
+            "from django_snowflake.postgres import *\n"
+            "from django_snowflake.sharding import *\n"
+            "class Migration(migrations.Migration):\n"
+            f"    atomic = {atomic}\n"
+            f"    dependencies = {[('app', each) for each in names if each < name][-1:]}\n"
+            f"    operations = [{operations}]\n",
+        )
+
     def settings(self, **settings):
         self._settings |= settings
         lines = [f"{name} = {value!r}" for name, value in self._settings.items()]

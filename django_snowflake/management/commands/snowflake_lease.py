@@ -1,14 +1,14 @@
 from argparse import SUPPRESS
 from typing import Any, get_args
 
-from django.core.management.base import CommandParser
+from django.core.management.base import CommandError, CommandParser
 
 from ... import conf
 from ...core.layout import to_datetime
 from ...workers.database import Database, create_sql
 from ...workers.pool import open_pool, wait_until
-from ...workers.table import COLUMNS, RESERVED, Row, State
-from ..base import ActionCommand, AddAction
+from ...workers.table import COLUMNS, RESERVED, Row, State, row_name, shard_row
+from ..base import ActionCommand, AddAction, printable
 
 
 class Command(ActionCommand):
@@ -24,7 +24,12 @@ class Command(ActionCommand):
         reserve = add("reserve")
         reserve.add_argument("ids", metavar="ID", type=int, nargs="*", help="default: any free one")
         reserve.add_argument("--note", default="", help="who will use them")
-        add("release").add_argument("ids", metavar="ID", type=int, nargs="+")
+        release = add("release")
+        release.add_argument("ids", metavar="ID", type=int, nargs="+")
+        release.add_argument("--shard", action="store_true", help="the IDs are shards' numbers")
+        release.add_argument(
+            "--force", action="store_true", help="even from an SQL function, once that is gone"
+        )
         add("init").add_argument("--sql", action="store_true", help="only print the SQL")
 
     def do_list(self, **options: Any) -> None:
@@ -56,21 +61,31 @@ class Command(ActionCommand):
         for row in rows:
             self.stdout.write(str(row.worker_id))
 
-    def do_release(self, *, ids: list[int], **options: Any) -> None:
+    def do_release(self, *, ids: list[int], shard: bool, force: bool, **options: Any) -> None:
         """End reservations, or make live holders move on to other worker IDs."""
         with open_pool() as pool:
             pool.table.header()
-            for worker_id in ids:
-                pool.check_worker_id(worker_id)
-            for worker_id in dict.fromkeys(ids):
-                old = pool.release(worker_id)
+            for number in ids:
+                if not shard:
+                    pool.check_worker_id(number)
+                elif not 0 <= number < 2**62:
+                    raise CommandError(f"There is no shard {number}.")
+            row_ids = dict.fromkeys(map(shard_row, ids) if shard else ids)
+            for row in map(pool.table.row, row_ids):
+                if row and row.is_functions and not force:
+                    raise CommandError(
+                        f"{row_name(row.worker_id)} belongs to the {printable(row.note)}. Reverse "
+                        "the migration that made it or, if the function is gone, add --force."
+                    )
+            for row_id in row_ids:
+                old = pool.release(row_id)
                 if old is None:
                     outcome = "was not held"
                 elif old.token == RESERVED:
                     outcome = "is no longer reserved, and rejoins the pool after LEASE_TTL"
                 else:
                     outcome = "is released, and rejoins the pool when its lease ends"
-                self.stdout.write(f"Worker ID {worker_id} {outcome}.")
+                self.stdout.write(f"{row_name(row_id)} {outcome}.")
 
     def do_init(self, *, sql: bool, **options: Any) -> None:
         """Create the lease table, for a site whose application role may not."""

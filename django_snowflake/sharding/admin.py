@@ -1,0 +1,99 @@
+"""The admin, for sharded models. Each page works on one database."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from django.contrib import admin, messages
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest, HttpResponseRedirect
+from django.utils.translation import gettext_lazy as _
+
+from ..admin import SnowflakeAdmin
+from ..core.errors import ShardMismatch
+from ..core.text import pasted_id
+from .fields import is_sharded, shard_in, sharded_id
+from .keys import databases, shard_map
+from .routers import admin_database
+
+__all__ = ["ShardedAdmin"]
+
+
+class DatabaseFilter(admin.SimpleListFilter):
+    """Shows which database the list is of. It has no choice of "All"."""
+
+    title = _("database")
+    parameter_name = "database"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
+        self._shown = admin_database.get()
+        return [(alias, alias) for alias in databases()]
+
+    def choices(self, changelist: Any) -> Any:
+        for alias in databases():
+            query = changelist.get_query_string({self.parameter_name: alias})
+            yield {"selected": alias == self._shown, "query_string": query, "display": alias}
+
+    def queryset(self, request: HttpRequest, queryset: Any) -> Any:
+        return queryset
+
+
+class ShardedAdmin(SnowflakeAdmin):
+    """A ModelAdmin for a ShardedModel."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # A list of choices would have to read every shard.
+        fields = (*self.opts.fields, *self.opts.many_to_many)
+        related = [f.name for f in fields if f.related_model and is_sharded(f.related_model)]
+        self.raw_id_fields = (*self.raw_id_fields, *related)  # type: ignore[misc]
+
+    def get_queryset(self, request: HttpRequest) -> Any:
+        return super().get_queryset(request).using(admin_database.get())
+
+    def get_list_filter(self, request: HttpRequest) -> Any:
+        return [DatabaseFilter, *super().get_list_filter(request)]
+
+    def get_list_select_related(self, request: HttpRequest) -> Any:
+        return self.list_select_related or ()  # The default would join to unsharded tables.
+
+    def changelist_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        alias = request.GET.get("database")
+        with suppress(ValueError):
+            if (number := pasted_id(request.GET.get("q"))) >= 2**40:
+                alias = _database_of(self.opts.pk, number)
+        with _working_on(alias):
+            return super().changelist_view(request, *args, **kwargs)
+
+    def changeform_view(
+        self, request: HttpRequest, object_id: str | None = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        alias = _database_of(self.opts.pk, object_id)
+        if (key := sharded_id(self.model)) and (not object_id or "_saveasnew" in request.POST):
+            alias = _database_of(key.key_field, request.POST.get(key.key_field.name, "").strip())
+        try:
+            with _working_on(alias):
+                return super().changeform_view(request, object_id, *args, **kwargs)
+        except ShardMismatch as error:  # Many-to-many links are seen only when they are saved.
+            self.message_user(request, str(error), messages.ERROR)
+            return HttpResponseRedirect(request.get_full_path())
+
+    def delete_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> Any:
+        with _working_on(_database_of(self.opts.pk, object_id)):
+            return super().delete_view(request, object_id, *args, **kwargs)
+
+
+def _database_of(field: Any, value: object) -> str | None:
+    with suppress(ValueError, ValidationError, IndexError):
+        if (shard := shard_in(field, value)) is not None:
+            return shard_map()[shard]
+    return None
+
+
+@contextmanager
+def _working_on(alias: str | None) -> Iterator[None]:
+    token = admin_database.set(alias if alias in databases() else databases()[0])
+    try:
+        yield
+    finally:
+        admin_database.reset(token)

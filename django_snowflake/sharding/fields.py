@@ -1,0 +1,108 @@
+from collections.abc import Callable
+from typing import Any
+
+from django.db import models
+from django.utils.functional import cached_property
+
+from ..fields import SnowflakeField
+from ..orm.base import Pending
+from ..orm.paths import id_field
+from ..postgres.expressions import NextId
+from ..runtime import next_id
+from .keys import shard_for
+
+
+class ShardedIdField(SnowflakeField):
+    """The primary key of a ShardedModel. It holds the shard of the model's `shard_key`."""
+
+    public_path = "django_snowflake.sharding.ShardedIdField"
+    non_db_attrs = (*SnowflakeField.non_db_attrs, "shard_key")
+    _needs_worker_bits = False
+
+    def __init__(self, *args: Any, shard_key: str | None = None, **kwargs: Any) -> None:
+        self.shard_key = shard_key  # Kept here, since a migration's models have only fields.
+        super().__init__(*args, **kwargs)
+
+    def contribute_to_class(self, cls: Any, *args: Any, **kwargs: Any) -> None:
+        self.shard_key = getattr(cls, "shard_key", self.shard_key)
+        super().contribute_to_class(cls, *args, **kwargs)
+
+    def deconstruct(self) -> Any:
+        name, path, args, kwargs = super().deconstruct()
+        return name, path, args, kwargs | {"shard_key": self.shard_key}
+
+    @cached_property
+    def key_field(self) -> Any:
+        return self.model._meta.get_field(str(self.shard_key))
+
+    def key_shard(self, instance: models.Model) -> int | None:
+        # Not getattr(), which would query for a field that __init__() has not reached yet.
+        return shard_in(self.key_field, instance.__dict__.get(self.key_field.attname))
+
+    @property
+    def db_returning(self) -> bool:
+        """Without worker bits, only the shard's function can issue IDs safely."""
+        return not self.layout.worker_bits
+
+    @cached_property
+    def _get_default(self) -> Callable[[], Any]:
+        return lambda: None if self.db_returning else AwaitingShard(self)
+
+    def pre_save(self, model_instance: models.Model, add: bool) -> Any:
+        value = super().pre_save(model_instance, add)
+        if value is None and self.db_returning:
+            return NextId(schema=schema_of(self.key_shard(model_instance)))
+        return value
+
+
+class AwaitingShard(Pending):
+    """Reads as None until the shard key is set."""
+
+    __slots__ = ("_field",)
+
+    def __init__(self, field: ShardedIdField) -> None:
+        super().__init__(next_id)
+        self._field = field
+
+    def value_for(self, instance: models.Model) -> int | None:
+        if (shard := self._field.key_shard(instance)) is None:
+            return None
+        # The generator leaves the shard bits 0, and its IDs are unique without them.
+        return int(self) | shard << self._field.layout._shift("shard")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return AwaitingShard, (self._field,)
+
+
+def schema_of(shard: int | None) -> str:
+    return f"shard_{shard}"
+
+
+def sharded_id(model: Any) -> ShardedIdField | None:
+    return next((f for f in model._meta.fields if isinstance(f, ShardedIdField)), None)
+
+
+def is_sharded(model: Any) -> bool:
+    """Whether a model is, or is the automatic table of a many-to-many field of, a sharded one."""
+    return sharded_id(model._meta.auto_created or model) is not None
+
+
+def names_shard(field: Any) -> bool:
+    """Whether a value of this field tells the shard: it is a sharded ID or a shard key."""
+    if isinstance(id_field(field), ShardedIdField):
+        return True
+    own = sharded_id(field.model)
+    return own is not None and own.key_field == field
+
+
+def shard_in(field: Any, value: Any) -> int | None:
+    """The shard that a value of such a field names, or None if no row can hold the value."""
+    if isinstance(value, Pending) or value is None:
+        return None
+    value = field.get_prep_value(value)
+    if isinstance(value, float | bool):
+        return None
+    target = id_field(field)
+    if isinstance(target, ShardedIdField):
+        return target.layout._part("shard", value)
+    return shard_for(value)

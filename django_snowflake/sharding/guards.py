@@ -1,0 +1,81 @@
+"""Refusing every write that would put a row, or one related to it, outside its shard."""
+
+from typing import Any
+
+from django.db.models.fields.related import lazy_related_operation
+from django.db.models.signals import class_prepared, m2m_changed, pre_save
+from django.dispatch import receiver
+
+from ..core.errors import ShardError, ShardMismatch
+from .fields import is_sharded, names_shard, shard_in, sharded_id
+from .keys import shard_map
+
+
+def named_shards(instance: Any) -> dict[Any, int]:
+    """The shard that each of an instance's fields names, its own ID first. It draws no ID."""
+    fields = sorted(instance._meta.concrete_fields, key=lambda field: not field.primary_key)
+    shards = {f: shard_in(f, instance.__dict__.get(f.attname)) for f in fields if names_shard(f)}
+    return {field: shard for field, shard in shards.items() if shard is not None}
+
+
+def mismatch(field: Any, named: int | None, own: int) -> ShardMismatch:
+    return ShardMismatch(
+        f"{field.name} names shard {named}, but this {field.model._meta.verbose_name} is on shard "
+        f"{own}. A row never changes shard, and is related only to rows on its own. Create a new "
+        "row there instead."
+    )
+
+
+def only_shard(instance: Any) -> int | None:
+    shards = named_shards(instance)
+    own = next(iter(shards.values()), None)
+    for field, shard in shards.items():
+        if own is not None and shard != own:
+            raise mismatch(field, shard, own)
+    return own
+
+
+def home(instance: Any, using: str | None = None) -> str:
+    """The database in which an instance may be written, which has to be `using` if given."""
+    shard, key, aliases = only_shard(instance), sharded_id(type(instance)), shard_map()
+    keyless = key and instance.__dict__.get(key.key_field.attname, "deferred") is None
+    if shard is None or keyless:
+        raise ShardError(
+            f"This {instance._meta.label} has no shard. Set its shard key"
+            f"{f', {key.shard_key},' if key else ''} before saving it."
+        )
+    if shard >= len(aliases):
+        raise ShardMismatch(f"There is no shard {shard}: the last is {len(aliases) - 1}.")
+    if using not in (None, aliases[shard]):
+        raise ShardError(
+            f"Shard {shard} is in the database {aliases[shard]!r}, not {using!r}. Leave out "
+            "using(), and have ShardRouter in DATABASE_ROUTERS."
+        )
+    return aliases[shard]
+
+
+@receiver(class_prepared)
+def _prepare(sender: Any, **kwargs: Any) -> None:
+    # The table of a many-to-many field is made before its model has inherited any fields.
+    lazy_related_operation(_connect, sender, sender._meta.auto_created or sender)
+
+
+def _connect(model: Any, owner: Any) -> None:
+    if is_sharded(owner):
+        pre_save.connect(_before_save, sender=model)
+        m2m_changed.connect(_before_link, sender=model)
+
+
+def _before_save(instance: Any, using: str, **kwargs: Any) -> None:
+    home(instance, using)
+
+
+def _before_link(instance: Any, action: str, model: Any, pk_set: Any, **kwargs: Any) -> None:
+    if action == "pre_add":
+        own = shard_in(instance._meta.pk, instance.pk)
+        for pk in pk_set:
+            if (other := shard_in(model._meta.pk, pk)) != own:
+                raise ShardMismatch(
+                    f"The {model._meta.verbose_name} {pk} is on shard {other}, but this "
+                    f"{instance._meta.verbose_name} is on shard {own}. Link only rows of one shard."
+                )

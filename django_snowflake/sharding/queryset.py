@@ -1,0 +1,150 @@
+from __future__ import annotations
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
+from typing import Any, Self, TypeVar
+
+from django.db import models
+from django.db.models.query import ModelIterable
+
+from ..core.errors import ShardError, ShardMismatch
+from ..orm.paths import field_at
+from ..orm.queryset import SnowflakeQuerySet
+from .conditions import query_shards
+from .fields import names_shard, shard_in, sharded_id
+from .guards import home
+from .keys import databases, shard_map
+from .routers import Unrouted, unrouted
+
+M = TypeVar("M", bound=models.Model)
+
+
+class ShardedQuerySet(SnowflakeQuerySet[M]):
+    """Runs on the one database that its conditions name, and otherwise raises ShardError."""
+
+    _db: str | None
+
+    @property
+    def _chosen(self) -> str | None:
+        return None if isinstance(self._db, Unrouted) else self._db
+
+    def _aliases(self) -> list[str] | None:
+        """The databases that can hold a matching row, or None if the query does not say."""
+        if self._chosen:
+            return [self._chosen]
+        if (shards := query_shards(self.query)) is None:
+            return None
+        aliases = shard_map()
+        return sorted({aliases[shard] for shard in shards if 0 <= shard < len(aliases)})
+
+    @property
+    def db(self) -> str:
+        if (aliases := self._aliases()) is None:
+            return unrouted(self.model)
+        if len(aliases) > 1:
+            return Unrouted(
+                f"This query of {self.model._meta.label} spans the databases {aliases}. Use "
+                "in_bulk(), across_shards() or per_database()."
+            )
+        return (aliases or shard_map())[0]  # If nothing can match, any of them can say so.
+
+    def per_database(self) -> list[Self]:
+        """This queryset once for each database that it concerns, to count, update or delete."""
+        aliases = self._aliases()
+        return [self.using(alias) for alias in (databases() if aliases is None else aliases)]
+
+    def across_shards(self, *, chunk_size: int = 1000) -> Iterator[M]:
+        """Iterate over every database's rows by ID, highest first after order_by("-pk")."""
+        query, key = self.query, self.model._meta.pk.name
+        order = [
+            name.replace(key, "pk") if isinstance(name, str) else "" for name in query.order_by
+        ]
+        if order not in ([], ["pk"], ["-pk"]) or query.is_sliced or chunk_size < 1:
+            raise ShardError(
+                "across_shards() takes no ordering but by ID, no slice, and a chunk_size of at "
+                "least 1. Sort the result, or cut it with itertools.islice()."
+            )
+        if self._iterable_class is not ModelIterable:
+            raise ShardError("across_shards() yields instances. Use only() in place of values().")
+        descending = (order == ["-pk"]) == query.standard_ordering
+        streams = [part._in_id_order(chunk_size, descending) for part in self.per_database()]
+        return heapq.merge(*streams, key=attrgetter("pk"), reverse=descending)
+
+    def _in_id_order(self, chunk_size: int, descending: bool) -> Iterator[M]:
+        # Short queries instead of a cursor, which pgbouncer lacks and MariaDB's driver buffers.
+        rows = self.order_by("-pk" if descending else "pk")
+        rows.query.standard_ordering = True
+        here = {shard for shard, alias in enumerate(shard_map()) if alias == self._db}
+        chunk = list(rows[:chunk_size])
+        while chunk:
+            after = {"pk__lt" if descending else "pk__gt": chunk[-1].pk}
+            # A shard that is being moved has rows in two databases.
+            yield from (row for row in chunk if shard_in(row._meta.pk, row.pk) in here)
+            chunk = list(rows.filter(**after)[:chunk_size]) if len(chunk) == chunk_size else []
+
+    def in_bulk(self, id_list: Any = None, *, field_name: str = "pk") -> dict[Any, M]:
+        if id_list is None or not names_shard(field := field_at(self.model, field_name)):
+            return super().in_bulk(id_list, field_name=field_name)
+        aliases, groups = shard_map(), defaultdict(list)
+        for value in id_list:
+            if (shard := shard_in(field, value)) is not None and shard < len(aliases):
+                groups[self._chosen or aliases[shard]].append(value)
+        found: dict[Any, M] = {}
+        for alias, values in groups.items():
+            found |= SnowflakeQuerySet.in_bulk(self.using(alias), values, field_name=field_name)
+        return found
+
+    def get_or_create(self, defaults: Any = None, **kwargs: Any) -> tuple[M, bool]:
+        routed = self.using(self.filter(**kwargs).db)
+        return SnowflakeQuerySet.get_or_create(routed, defaults, **kwargs)
+
+    def update_or_create(
+        self, defaults: Any = None, create_defaults: Any = None, **kwargs: Any
+    ) -> tuple[M, bool]:
+        routed = self.using(self.filter(**kwargs).db)
+        return SnowflakeQuerySet.update_or_create(routed, defaults, create_defaults, **kwargs)
+
+    def create(self, **kwargs: Any) -> M:
+        # The new row decides where it goes, so save() is given no database.
+        return SnowflakeQuerySet.create(self.using(self._chosen or _BY_INSTANCE), **kwargs)
+
+    def bulk_create(self, objs: Any, *args: Any, **kwargs: Any) -> list[M]:
+        objs = list(objs)
+        for alias, group in self._grouped(objs, "bulk_create").items():
+            SnowflakeQuerySet.bulk_create(self.using(alias), group, *args, **kwargs)
+        return objs  # type: ignore[no-any-return]
+
+    def bulk_update(self, objs: Iterable[M], fields: Any, batch_size: int | None = None) -> int:
+        # A plain queryset, since update() below cannot see into the CASE expressions.
+        plain: models.QuerySet[M] = models.QuerySet(self.model, self.query.chain())
+        groups = self._grouped(objs, "bulk_update").items()
+        return sum(plain.using(db).bulk_update(rows, fields, batch_size) for db, rows in groups)
+
+    def _grouped(self, objs: Iterable[Any], operation: str) -> dict[str, list[M]]:
+        groups = defaultdict(list)
+        for obj in objs:
+            obj._prepare_related_fields_for_save(operation_name=operation)
+            groups[home(obj, self._chosen)].append(obj)
+        return groups
+
+    def update(self, **kwargs: Any) -> int:
+        key, shards = sharded_id(self.model), query_shards(self.query)
+        for name, value in kwargs.items():
+            field = field_at(self.model, name)
+            if not (key and field and names_shard(field)):
+                continue
+            if value is None and field != key.key_field:
+                continue
+            raw = value.prepare_database_save(field) if isinstance(value, models.Model) else value
+            named = None if hasattr(raw, "resolve_expression") else shard_in(field, raw)
+            if shards is None or not shards <= {named}:
+                raise ShardMismatch(
+                    f"Updating {name} could take rows out of their shard. Filter by rows of the "
+                    "shard that the new value names, or create new rows instead."
+                )
+        return super().update(**kwargs)
+
+
+_BY_INSTANCE = Unrouted("The new row has no shard. Set its shard key.")

@@ -1,0 +1,75 @@
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import Any
+
+from django.apps import apps
+from django.db import DEFAULT_DB_ALIAS
+
+from ..core.errors import ShardError
+from .fields import is_sharded, shard_in, sharded_id
+from .guards import named_shards
+from .keys import databases, shard_map
+
+# The admin asks for "the" database of a model. This is the answer while one of its views runs.
+admin_database: ContextVar[str | None] = ContextVar("admin_database", default=None)
+
+
+class Unrouted(str):
+    """An alias that raises when it is looked up.
+
+    A router cannot raise instead: Django also asks it while an instance is being built.
+    """
+
+    __slots__ = ()
+
+    def __hash__(self) -> int:
+        raise ShardError(str(self))
+
+
+def unrouted(model: Any) -> str:
+    return admin_database.get() or Unrouted(
+        f"This use of {model._meta.label} names no shard. Set or filter by its ID or shard key, "
+        "or read every shard with across_shards()."
+    )
+
+
+def _keyed_by(model: Any, owner: Any) -> int | None:
+    """The shard of an unsharded instance's rows, if nothing but their shard key points to it."""
+    own = sharded_id(model)
+    links = [f for f in model._meta.fields if f.is_relation and isinstance(owner, f.related_model)]
+    if own is None or links != [own.key_field]:
+        return None
+    return shard_in(own.key_field, getattr(owner, own.key_field.target_field.attname))
+
+
+class ShardRouter:
+    """Sends sharded models to their shards, and keeps other models off the shards' databases."""
+
+    def db_for_read(self, model: Any, *, instance: Any = None, **hints: Any) -> str | None:
+        from_shard = instance is not None and is_sharded(instance)
+        if not is_sharded(model):  # Django would otherwise look beside the instance.
+            return DEFAULT_DB_ALIAS if from_shard else None
+        if from_shard:
+            shard = next(iter(named_shards(instance).values()), None)
+        else:
+            shard = _keyed_by(model, instance)
+        if shard is None or shard >= len(shard_map()):
+            return unrouted(model)
+        return shard_map()[shard]
+
+    db_for_write = db_for_read
+
+    def allow_relation(self, first: Any, second: Any, **hints: Any) -> bool | None:
+        # A wrong one is refused by clean() and save(). Refused here, it would crash a form.
+        return True if is_sharded(first) or is_sharded(second) else None
+
+    def allow_migrate(
+        self, db: str, app_label: str, model_name: str | None = None, **hints: Any
+    ) -> bool | None:
+        models = [hints["model"]] if "model" in hints else []
+        with suppress(LookupError):  # Today's model counts, unless it has been deleted.
+            app = apps.get_app_config(app_label)
+            models = [app.get_model(model_name)] if model_name else list(app.get_models())
+        if any(map(is_sharded, models)):
+            return db in databases() if model_name else None
+        return False if db != DEFAULT_DB_ALIAS and db in databases() else None

@@ -1,0 +1,20 @@
+"""The same project with the app `photos`, whose rows are spread over two more databases.
+
+Run `manage.py sharded_demo` and then `manage.py runserver`, each with `--settings config.sharded`.
+The databases are SQLite files unless DEFAULT_URL, EAST_URL and WEST_URL name servers.
+"""
+
+import dj_database_url
+
+from .settings import *  # noqa: F403
+from .settings import BASE_DIR, INSTALLED_APPS
+
+INSTALLED_APPS = [*INSTALLED_APPS, "photos"]
+
+# The layout differs from that of settings.py, so the default database is another one too.
+DATABASES = {
+    name: dj_database_url.config(f"{name.upper()}_URL", f"sqlite:///{BASE_DIR}/{name}.sqlite3")
+    for name in ("default", "east", "west")
+}
+DATABASE_ROUTERS = ["django_snowflake.sharding.ShardRouter"]
+SNOWFLAKE = {"LAYOUT": "sharded", "SHARDS": {"0-999": "east", "1000-1999": "west"}}

@@ -1,0 +1,23 @@
+from typing import Any
+
+from django.conf import settings
+from django.core.management import BaseCommand, call_command
+
+from photos.models import Photo
+
+
+class Command(BaseCommand):
+    help = "Migrates every database, adds a photo for a few users, and shows where each went."
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        for alias in settings.DATABASES:
+            call_command("migrate", database=alias, verbosity=0)
+        call_command("demo", stdout=self.stdout)
+        for user_id in (31341, 7, 1999):
+            photo, _ = Photo.objects.get_or_create(user_id=user_id, caption="A sunset")
+            photo.likes.get_or_create(name="admin")
+        for photo in Photo.objects.across_shards():
+            self.stdout.write(
+                f"Photo {photo.id} of user {photo.user_id} is on shard {photo.decoded_id.shard}, "
+                f"in the database {photo._state.db}."
+            )
