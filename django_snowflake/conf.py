@@ -29,6 +29,8 @@ class Config:
     state_dir: Path | None
     drf_string_ids: bool
     shards: tuple[str, ...]  # The database alias of each logical shard.
+    ticket_servers: tuple[str, ...]
+    ticket_block: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +90,7 @@ def read() -> tuple[Config, list[Problem]]:
         if workers
         else "This layout has no worker bits, so remove the setting."
     )
+    lease_database = value("LEASE_DATABASE", _alias, "default", "Give a key of DATABASES.")
     config = Config(
         layout=chosen,
         worker_id=value("WORKER_ID", lambda raw: _integer(raw, workers), None, within),
@@ -97,7 +100,7 @@ def read() -> tuple[Config, list[Problem]]:
             workers,
             f'Give a range, or text such as "0-99". {within}',
         ),
-        lease_database=value("LEASE_DATABASE", _alias, "default", "Give a key of DATABASES."),
+        lease_database=lease_database,
         lease_table=value(
             "LEASE_TABLE", _table, "django_snowflake_lease", 'Give "table" or "schema.table".'
         ),
@@ -110,6 +113,15 @@ def read() -> tuple[Config, list[Problem]]:
             lambda raw: _shards(raw, chosen),
             (),
             'Map every shard from 0 up to one database, as in {"0-499": "a", "500-999": "b"}.',
+        ),
+        ticket_servers=value(
+            "TICKET_SERVERS", _aliases, (lease_database,), "List 1 to 16 keys of DATABASES."
+        ),
+        ticket_block=value(
+            "TICKET_BLOCK",
+            lambda raw: _integer(raw, range(1, 10**9 + 1)),
+            1_000_000,
+            "Give a number from 1 to 1000000000.",
         ),
     )
     for key in given:
@@ -188,6 +200,18 @@ def _alias(raw: object) -> str:
     if not isinstance(raw, str) or raw not in settings.DATABASES:
         raise ValueError(f"there is no database {raw!r}")
     return raw
+
+
+def _aliases(raw: object) -> tuple[str, ...]:
+    if isinstance(raw, str):
+        raw = [name.strip() for name in raw.split(",") if name.strip()]
+    if not isinstance(raw, list | tuple):  # A set's order differs between processes.
+        raise ValueError(f"{raw!r} is not a list")
+    if not 0 < len(raw) <= 16:
+        raise ValueError(f"it names {len(raw)} databases")
+    if len(set(raw)) < len(raw):
+        raise ValueError("it names a database twice")
+    return tuple(map(_alias, raw))
 
 
 def _table(raw: str) -> str:

@@ -10,14 +10,13 @@ from typing import Any, Literal, TypeVar
 
 from django.core.exceptions import ImproperlyConfigured
 from django.core.signals import setting_changed
-from django.db import connections
 from django.dispatch import receiver
 
 from . import conf
 from .core.forks import PerProcess
 from .core.generator import Block, Generator, NotYet, Source, fast_path, patiently
 from .core.layout import DecodedId, Layout, as_layout
-from .workers.database import Database
+from .workers.database import Database, only_in_memory
 from .workers.events import Events
 from .workers.exits import call_when_child_exits
 from .workers.fixed import FixedSource
@@ -29,6 +28,7 @@ T = TypeVar("T")
 MAX_BATCH = 10_000_000
 
 real_workers_wanted = 0  # How many django_snowflake.testing.real_workers() are open.
+on_restart: list[Callable[[], None]] = []  # Tickets drop their blocks here.
 _first_pid = os.getpid()
 
 
@@ -53,6 +53,8 @@ class Process(Generator):
 
     def restart(self, *, release: bool) -> None:
         self.switch(Undecided(self), release=release)
+        for drop in on_restart:
+            drop()
 
     def choose_source(self, after: int) -> Source:
         config = conf.get()
@@ -71,7 +73,7 @@ class Process(Generator):
             folder = conf.state_dir(config)
             return FixedSource(layout, config.worker_id, folder, config.lease_timeout)
         database = Database(config.lease_database, config.lease_timeout)
-        if database.in_memory and all(Database(alias, 0).in_memory for alias in connections):
+        if database.in_memory and only_in_memory():
             return PrivateSource(layout, unleased)
         call_when_child_exits(release)
         return LeasedSource(config, database, self.events, after)
@@ -195,7 +197,7 @@ def status() -> Status:
 
 
 def reset() -> None:
-    """Drop the block and the lease, which is left to expire. Call it after a snapshot restore."""
+    """Drop every block, and leave the lease to expire. Call it after a snapshot restore."""
     _process.get().restart(release=False)
 
 

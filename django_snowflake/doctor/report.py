@@ -67,6 +67,10 @@ def _settings(config: conf.Config) -> dict[str, Any]:
         "LEASE_TTL": config.lease_ttl,
         "LEASE_TIMEOUT": config.lease_timeout,
         "STATE_DIR": None if config.worker_id is None else str(conf.state_dir(config)),
+        "DRF_STRING_IDS": config.drf_string_ids,
+        "SHARDS": dict(Counter(config.shards)) or None,  # How many each database has.
+        "TICKET_SERVERS": ", ".join(config.ticket_servers),
+        "TICKET_BLOCK": config.ticket_block,
     }
 
 

@@ -71,6 +71,12 @@ def create_sql(dialect: Dialect, table: str, columns: str) -> str:
 class Database:
     """An entry of DATABASES, as it was when this object was made."""
 
+    command = "snowflake_lease"  # Its `init` creates the table that is used here.
+    unfit = (
+        'cannot hold leases. Set SNOWFLAKE["LEASE_DATABASE"] to a PostgreSQL, MariaDB or SQLite '
+        'file database, or give each host its own SNOWFLAKE["WORKER_ID"].'
+    )
+
     def __init__(self, alias: str, timeout: float) -> None:
         self.alias = alias
         self.timeout = timeout
@@ -86,11 +92,7 @@ class Database:
     def dialect(self) -> Dialect:
         if self.vendor not in DIALECTS or self.in_memory:
             kind = "in memory" if self.in_memory else f"of the kind {self.vendor!r}"
-            raise Refused(
-                f"The database {self.alias!r} is {kind}, and cannot hold leases. Set "
-                'SNOWFLAKE["LEASE_DATABASE"] to a PostgreSQL, MariaDB or SQLite file database, '
-                'or give each host its own SNOWFLAKE["WORKER_ID"].'
-            )
+            raise Refused(f"The database {self.alias!r} is {kind}, and {self.unfit}")
         return DIALECTS[self.vendor]
 
     @contextmanager
@@ -104,9 +106,13 @@ class Database:
                 yield Session(cursor, dialect, self.timeout)
         except db.Error as error:
             cause = " ".join(str(error).split())
-            raise WorkerUnavailable(
-                f"The database {self.alias!r} {_CURES[_trouble(dialect, error)].format(cause)}"
-            ) from error
+            cure = _CURES[_trouble(dialect, error)].format(cause, command=self.command)
+            raise WorkerUnavailable(f"The database {self.alias!r} {cure}") from error
+
+
+def only_in_memory() -> bool:
+    """Whether no other process can share any database, so that nothing need be leased."""
+    return all(Database(alias, 0).in_memory for alias in db.connections)
 
 
 def _trouble(dialect: Dialect, error: Exception) -> Trouble | None:
@@ -115,9 +121,9 @@ def _trouble(dialect: Dialect, error: Exception) -> Trouble | None:
 
 _CURES: dict[Trouble | None, str] = {
     None: "failed or did not answer ({}). Check that it is running and can be reached.",
-    "missing": "lacks a table ({}). Run `manage.py snowflake_lease init`.",
+    "missing": "lacks a table ({}). Run `manage.py {command} init`.",
     "denied": (
-        "denied access ({}). Have its owner run the SQL that `manage.py snowflake_lease init "
+        "denied access ({}). Have its owner run the SQL that `manage.py {command} init "
         "--sql` prints, and grant this role SELECT, INSERT and UPDATE on the result."
     ),
     "read-only": "is read-only ({}). Point the SNOWFLAKE settings at one that takes writes.",

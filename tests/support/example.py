@@ -48,5 +48,5 @@ def demo(folder, **env):
         )
     finally:
         if server.poll() is None:
-            os.killpg(server.pid, signal.SIGINT)
+            os.killpg(server.pid, signal.SIGTERM)  # SIGINT is ignored under `make test &`.
         server.wait(30)

@@ -2,7 +2,7 @@ from django.contrib import admin
 
 from django_snowflake.admin import SnowflakeAdmin, SnowflakeInlineMixin
 
-from .models import Author, Comment, DiscordMessage, Order, Poll, Post
+from .models import Author, Comment, DiscordMessage, Invoice, Order, Poll, Post
 
 
 class CommentInline(SnowflakeInlineMixin, admin.TabularInline):
@@ -30,4 +30,4 @@ class CommentAdmin(SnowflakeAdmin):
     raw_id_fields = ("post",)
 
 
-admin.site.register([Author, DiscordMessage, Order, Poll], SnowflakeAdmin)
+admin.site.register([Author, DiscordMessage, Invoice, Order, Poll], SnowflakeAdmin)

@@ -5,6 +5,7 @@ from taggit.models import CommonGenericTaggedItemBase, TaggedItemBase
 
 from django_snowflake.fields import SnowflakeField
 from django_snowflake.models import SnowflakeModel
+from django_snowflake.tickets import TicketField
 
 
 class Author(SnowflakeModel):
@@ -78,3 +79,19 @@ class Event(SnowflakeModel):
     """Its own created_at must not be confused with the one in its key."""
 
     created_at = models.DateTimeField(null=True)
+
+
+class Numbered(models.Model):
+    number = TicketField()
+
+    class Meta:
+        abstract = True
+
+
+class Invoice(Numbered):
+    id = TicketField(primary_key=True, sequence="documents")
+
+
+class Receipt(Numbered):
+    id = TicketField(primary_key=True, sequence="documents")
+    invoice = models.ForeignKey(Invoice, models.CASCADE)

@@ -64,6 +64,13 @@ def test_values_from_the_environment(settings):
         ("LEASE_TTL", "nan"),
         ("LEASE_TIMEOUT", "soon"),
         ("STATE_DIR", "relative"),
+        ("DRF_STRING_IDS", "maybe"),
+        ("SHARDS", {"0-9": "default"}),
+        ("TICKET_SERVERS", []),
+        ("TICKET_SERVERS", {"default"}),
+        ("TICKET_SERVERS", "default, default"),
+        ("TICKET_SERVERS", ["nowhere"]),
+        ("TICKET_BLOCK", 0),
     ],
 )
 def test_bad_value_is_named(settings, key, value):
@@ -73,6 +80,22 @@ def test_bad_value_is_named(settings, key, value):
     assert error.hint
     with pytest.raises(ImproperlyConfigured, match=key):
         next_id()
+
+
+@pytest.mark.parametrize(
+    ("shards", "cause"),
+    [
+        ({"0-9": "default", "12-19": "default"}, "gap of 2 shards, the first being 10"),
+        ({"1-9": "default"}, "the first being 0"),
+        ({"0-9": "default", range(8, 20): "default"}, "overlap from shard 8 to 9"),
+        ({"0-2048": "default"}, "out of range"),
+        ({"0-9": "nowhere"}, "no database 'nowhere'"),
+        (["default"], "not a dict"),
+    ],
+)
+def test_bad_shard_map(settings, shards, cause):
+    settings.SNOWFLAKE = {"LAYOUT": "sharded", "SHARDS": shards}
+    assert cause in found()["E001"].msg
 
 
 def test_not_a_dict(settings):

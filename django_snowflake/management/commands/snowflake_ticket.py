@@ -1,0 +1,121 @@
+from argparse import SUPPRESS
+from typing import Any
+
+from django.core.management.base import CommandError, CommandParser
+from django.db import connections
+
+from ... import conf
+from ...core.errors import WorkerUnavailable
+from ...core.text import pasted_id
+from ...tickets import upkeep
+from ...tickets.floors import fields_by_sequence
+from ...tickets.issuing import check_name
+from ...tickets.table import COLUMNS, TABLE, TicketDatabase
+from ...workers.database import create_sql
+from ..base import ActionCommand, AddAction, printable
+
+
+class Command(ActionCommand):
+    help = "Lists and manages the sequences on the ticket servers."
+    default_action = "list"
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("--json", action="store_true", help="list as JSON")
+
+    def add_actions(self, add: AddAction) -> None:
+        add("list").add_argument(
+            "--json", action="store_true", default=SUPPRESS, help="list as JSON"
+        )
+        sync = add("sync")
+        sync.add_argument("names", metavar="SEQUENCE", nargs="*", help="default: every field's")
+        sync.add_argument("--above", metavar="N", help="also take the named sequences past N")
+        reconfigure = add("reconfigure")
+        reconfigure.add_argument(
+            "--retire", metavar="ALIAS", action="extend", nargs="+", help="servers that are leaving"
+        )
+        reconfigure.add_argument("--force", action="store_true", help="even if a server is lost")
+        add("init").add_argument("--sql", action="store_true", help="only print the SQL")
+
+    def do_list(self, **options: Any) -> None:
+        """Show how far each server has counted each sequence (the default)."""
+        config, problems = conf.get(), []
+        rows: list[dict[str, Any]] = []
+        for alias in config.ticket_servers:
+            try:
+                with TicketDatabase(alias, config.lease_timeout).table() as table:
+                    header, high_waters = table.header(), table.high_waters()
+            except WorkerUnavailable as error:
+                problems.append(printable(error))
+                continue
+            rows += [
+                {
+                    "sequence": name,
+                    "server": alias,
+                    "offset": header.place.position if header else None,
+                    "step": header.place.count if header else None,
+                    "high_water": str(high_water),
+                }
+                for name, high_water in high_waters.items()
+            ]
+        rows.sort(key=lambda row: row["sequence"])
+        if options["json"]:
+            self.write_json(rows)
+        elif rows:
+            headings = ("SEQUENCE", "SERVER", "OFFSET", "STEP", "HIGH WATER")
+            self.write_table(headings, [list(row.values()) for row in rows])
+        elif not problems:
+            self.stdout.write("No ticket has been issued.")
+        if problems:
+            raise CommandError(" ".join(problems))
+
+    def do_sync(self, *, names: list[str], above: str | None, **options: Any) -> None:
+        """Advance sequences past the rows in their tables. Stop every process first."""
+        try:
+            names = [check_name(name) for name in names]
+            least = 0 if above is None else pasted_id(above)
+        except ValueError as error:
+            raise CommandError(printable(error)) from error
+        if above is not None and not names:
+            raise CommandError("--above needs the names of the sequences to advance.")
+        if above is None and (unused := set(names) - set(fields_by_sequence())):
+            raise CommandError(
+                f"No TicketField uses the sequence {min(unused)!r}. Check the name, or say how "
+                "far to advance it with --above N."
+            )
+        floors = {name: max(floor, least) for name, floor in upkeep.table_floors(names).items()}
+        moved = upkeep.advance(conf.get(), floors)
+        for name, floor in floors.items():
+            self.stdout.write(
+                f"{name} {'now' if name in moved else 'already'} goes on above {floor}."
+            )
+        if not floors:
+            self.stdout.write("No model has a TicketField.")
+
+    def do_reconfigure(self, *, retire: list[str] | None, force: bool, **options: Any) -> None:
+        """Record TICKET_SERVERS as the list in use. Stop every process first."""
+        config = conf.get()
+        for alias in retire or ():
+            if alias not in connections or alias in config.ticket_servers:
+                raise CommandError(f"To be retired, {alias!r} must be in DATABASES but not listed.")
+        lost = upkeep.reconfigure(config, retire or (), force=force)
+        self.stdout.write(f"The ticket servers are now {', '.join(config.ticket_servers)}.")
+        if lost:
+            self.stderr.write(
+                "A lost server may have issued numbers that no table holds. Before starting any "
+                "process, skip past them: `manage.py snowflake_ticket sync SEQUENCE --above N`."
+            )
+
+    def do_init(self, *, sql: bool, **options: Any) -> None:
+        """Create the ticket tables, for a site whose application role may not."""
+        config = conf.get()
+        for alias in dict.fromkeys((*config.ticket_servers, config.lease_database)):
+            database = TicketDatabase(alias, config.lease_timeout)
+            if sql:
+                self.stdout.write(
+                    f"-- In {alias}:\n{create_sql(database.dialect, TABLE, COLUMNS)};"
+                )
+                continue
+            with database.table() as table:
+                table.create()
+            self.stdout.write(f"The ticket table in {alias} is ready.")

@@ -1,0 +1,46 @@
+from collections.abc import Callable
+from typing import Any
+
+from django.utils.translation import gettext_lazy as _
+
+from ..orm import hooks  # noqa: F401 - It connects itself.
+from ..orm.base import IdField, Pending
+from .issuing import check_name, draw
+
+
+class TicketField(IdField):
+    """A unique number from the ticket servers, drawn when it is first read or saved.
+
+    It has a sequence of its own, "app.model.field", unless `sequence` names one.
+    """
+
+    description = _("Ticket number")
+    public_path = "django_snowflake.tickets.TicketField"
+    non_db_attrs = (*IdField.non_db_attrs, "sequence")
+
+    def __init__(self, *args: Any, sequence: str | None = None, **kwargs: Any) -> None:
+        self._named = None if sequence is None else check_name(sequence)
+        super().__init__(*args, issue=self._issue, **kwargs)
+
+    def contribute_to_class(self, *args: Any, **kwargs: Any) -> None:
+        self.default = self._issue  # This may be a copy of an abstract model's field.
+        self.__dict__.pop("_get_default", None)
+        super().contribute_to_class(*args, **kwargs)
+
+    @property
+    def sequence(self) -> str:
+        return self._named or f"{self.model._meta.label_lower}.{self.name}"
+
+    def _issue(self) -> int:
+        return draw(self.sequence, 1, self)[0]
+
+    def _usual_options(self) -> dict[str, Any]:
+        return super()._usual_options() | {"primary_key": False, "unique": True}
+
+    def _quick_default(self) -> Callable[[], Pending]:
+        # Never at once, so that an instance which is only looked at uses up no number.
+        return lambda: Pending(self._issue)
+
+    def deconstruct(self) -> Any:
+        name, path, args, kwargs = super().deconstruct()
+        return name, path, args, kwargs | ({"sequence": self._named} if self._named else {})

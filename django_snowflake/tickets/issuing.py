@@ -1,0 +1,86 @@
+"""The stocks of this process, and the functions that draw from them."""
+
+import threading
+from collections import Counter
+from typing import Any
+
+from .. import conf, runtime
+from ..core.forks import PerProcess
+from ..workers.database import only_in_memory
+from .floors import fields_by_sequence, highest, highest_under_test
+from .stock import Fetcher, Stock
+from .table import Server
+
+MAX_NAME = 200
+
+_stocks: PerProcess[dict[str, Stock]] = PerProcess(dict)
+_fetchers: PerProcess[dict[str, Fetcher]] = PerProcess(dict)
+_not_forked = _stocks.flag
+
+_counted: Counter[str] = Counter()  # The last number of each sequence that is kept in memory.
+_counting = PerProcess(threading.RLock)
+
+
+def next_ticket(name: str) -> int:
+    """Return a number that the sequence `name` has never given before."""
+    if _not_forked[0]:
+        try:
+            counter, limit = _stocks.value[name].blocks[0]
+        except (LookupError, TypeError):
+            pass
+        else:
+            if (number := next(counter)) < limit:
+                return number
+    return draw(name, 1)[0]
+
+
+def next_tickets(name: str, count: int) -> list[int]:
+    """Return `count` new numbers of a sequence in ascending order, at most 10,000,000."""
+    runtime.check_batch(count)
+    check_name(name)
+    numbers: list[int] = []
+    while len(numbers) < count:
+        numbers += draw(name, count - len(numbers))
+    return sorted(numbers)
+
+
+def check_name(name: object) -> str:
+    if not isinstance(name, str):
+        raise TypeError(f'A sequence has a name such as "orders", not {name!r}.')
+    bare = name.strip()
+    if not 0 < len(bare) <= MAX_NAME or not bare.isprintable() or bare.startswith("#"):
+        raise ValueError(
+            f"{name[:50]!r} cannot name a sequence. Give 1 to {MAX_NAME} printable characters, "
+            "the first of them not #."
+        )
+    return bare
+
+
+def draw(name: str, wanted: int, *fields: Any) -> list[int]:
+    """From one to `wanted` numbers, above what `fields` and the sequence's other fields hold."""
+    name, stocks = check_name(name), _stocks.get()
+    testing = runtime.under_test()
+    if name in stocks and not testing:
+        return stocks[name].draw(wanted)
+    filled = list({str(f): f for f in (*fields_by_sequence()[name], *fields)}.values())
+    if testing or only_in_memory():
+        floor = highest_under_test(filled)  # Each time, since each test loads rows of its own.
+        with _counting.get():
+            _counted[name] = last = max(_counted[name], floor) + wanted
+        return list(range(last - wanted + 1, last + 1))
+    config, known = conf.get(), _fetchers.get()
+    fetchers = [
+        known.setdefault(alias, Fetcher(Server(alias, config))) for alias in config.ticket_servers
+    ]
+    return stocks.setdefault(name, Stock(name, highest(filled), fetchers, config)).draw(wanted)
+
+
+def _drop() -> None:
+    fetchers = list(_fetchers.get().values())
+    _stocks.get().clear()
+    _fetchers.get().clear()
+    for fetcher in fetchers:  # At exit, a thread should not be cut off inside a driver.
+        fetcher.thread.join(1 / len(fetchers))
+
+
+runtime.on_restart.append(_drop)

@@ -1,0 +1,160 @@
+"""The numbers that this process holds for a sequence, and the threads that fetch more.
+
+As in the generator, a number is drawn by next() of an itertools.count, and there is no lock. A
+race between threads can at worst fetch a block too many.
+"""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import count, islice
+
+from ..conf import Config
+from ..core.errors import WorkerUnavailable
+from ..workers.background import Background
+from .table import ListChanged, Server
+
+logger = logging.getLogger("django_snowflake")
+
+FIRST_BLOCK = 8
+BLOCK_SECONDS = 4  # A block that lasts less is followed by a larger one.
+REST_SECONDS = 5  # A server that failed is passed over for this long,
+RETRY_SECONDS = 0.1  # or this long, if somebody is waiting and there is no other.
+SLOW_SECONDS = 0.5  # After this long without an answer, the next server is asked as well.
+POLL_SECONDS = 0.0005
+
+
+class Fetcher:
+    """Talks to one server on a thread of its own, so that a server which hangs delays no other."""
+
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self.orders: dict[Stock, tuple[int, float]] = {}  # How many, and when it was asked.
+        self.busy_since: float | None = None
+        self.failed_at = float("-inf")
+        self.failure: Exception | None = None
+        self.thread = Background(f"django_snowflake tickets {server.alias}", self._fetch)
+
+    def _fetch(self) -> float | None:
+        if not self.orders:
+            return None
+        stock, (size, _) = next(iter(self.orders.copy().items()))
+        self.busy_since = time.monotonic()
+        try:
+            with self.server.open() as table:
+                stock.receive(table.take(stock.name, self.server.place, size, stock.floor))
+        except Exception as error:  # Whatever it is, the waiting callers must hear of it.
+            news = self.failure is None
+            self.failure, self.failed_at = error.with_traceback(None), time.monotonic()
+        else:
+            news, self.failure = self.failure is not None, None
+        self.busy_since = None
+        del self.orders[stock]
+        stock.order(0, urgent=False)
+        if news and self.failure:
+            logger.warning("Ticket server %r failed. %s", self.server.alias, self.failure)
+        elif news:
+            logger.info("Ticket server %r is back.", self.server.alias)
+        return 0
+
+
+class Stock:
+    __slots__ = (
+        "_cap",
+        "_received_at",
+        "_size",
+        "_timeout",
+        "_turns",
+        "blocks",
+        "floor",
+        "name",
+    )
+
+    def __init__(self, name: str, floor: int, fetchers: Sequence[Fetcher], config: Config) -> None:
+        self.name = name
+        self.floor = floor
+        self.blocks: deque[tuple[Iterator[int], int]] = deque()  # A counter and its limit.
+        self._turns = tuple(fetchers)  # The one that was asked longest ago comes first.
+        self._cap = config.ticket_block
+        self._timeout = config.lease_timeout
+        self._size = FIRST_BLOCK
+        self._received_at = float("-inf")
+
+    def draw(self, wanted: int) -> list[int]:
+        """Return from one to `wanted` numbers, waiting for them if need be."""
+        began = time.monotonic()
+        while not (numbers := self._in_hand(wanted)):
+            # The timeout is for servers that give nothing, not for threads that take it first.
+            if time.monotonic() > max(began, self._received_at) + self._timeout:
+                raise WorkerUnavailable(self._problem())
+            for fetcher in self._turns:
+                if isinstance(fetcher.failure, ListChanged) and fetcher.failed_at >= began:
+                    raise ListChanged(*fetcher.failure.args)
+            self.order(wanted, urgent=True)
+            time.sleep(POLL_SECONDS)
+        return numbers
+
+    def _in_hand(self, wanted: int) -> list[int]:
+        while True:
+            try:
+                counter, limit = block = self.blocks[0]
+            except IndexError:
+                return []
+            first = next(counter)
+            if first < limit:
+                more = islice(counter, min(wanted - 1, limit - first, 4096))
+                return [first, *(number for number in more if number < limit)]
+            with suppress(ValueError):  # Another thread has removed it.
+                self.blocks.remove(block)
+                if len(self.blocks) == 1:
+                    self.order(0, urgent=False)
+
+    def receive(self, numbers: range) -> None:
+        now = time.monotonic()
+        lasted, self._received_at = now - self._received_at, now
+        if lasted < BLOCK_SECONDS:
+            self._size = min(self._size * 2, self._cap)
+        elif lasted > 3 * BLOCK_SECONDS:
+            self._size = max(self._size // 2, FIRST_BLOCK)
+        # In halves, so that the end of the first is the cue to fetch ahead.
+        halves = numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]
+        self.blocks.extend([(count(half[0], half.step), half[-1] + 1) for half in halves if half])
+
+    def order(self, wanted: int, *, urgent: bool) -> None:
+        """See that a block is on its way, from the next server that is fit to be asked."""
+        if len(self.blocks) >= (1 if urgent else 2) or (self._cap == 1 and not urgent):
+            return
+        now, turns = time.monotonic(), self._turns
+        slow = min(SLOW_SECONDS, self._timeout / 2 / len(turns))
+        for fetcher in turns:
+            if order := fetcher.orders.get(self):
+                fetcher.thread.start()  # It may have ended just as it was given the order.
+                if now < order[1] + slow:
+                    return
+        # A server that remembers another list is not passed over: that list is refused.
+        objecting = [fetcher for fetcher in turns if isinstance(fetcher.failure, ListChanged)]
+        for rest in (REST_SECONDS, RETRY_SECONDS) if urgent else (REST_SECONDS,):
+            for fetcher in objecting or turns:
+                late = self in fetcher.orders or now > (fetcher.busy_since or now) + slow
+                if not late and now > fetcher.failed_at + rest:
+                    fetcher.orders[self] = min(max(self._size, wanted), self._cap), now
+                    self._turns = (*(other for other in turns if other is not fetcher), fetcher)
+                    fetcher.thread.start()
+                    return
+
+    def _problem(self) -> str:
+        causes = (
+            str(fetcher.failure)
+            if fetcher.failure
+            else f"The database {fetcher.server.alias!r} did not answer. Check that it is "
+            "running and can be reached."
+            for fetcher in self._turns
+        )
+        return (
+            f"No ticket server gave numbers for {self.name!r} within LEASE_TIMEOUT "
+            f"({self._timeout:g} s). {' '.join(causes)}"
+        )

@@ -1,0 +1,200 @@
+"""The ticket table: a row for each sequence, and a header that says which server this is.
+
+A number is granted once, because an acknowledged swap of `high_water` from old to new grants
+this server's numbers between the two, and no two servers have the same position.
+
+The roster, a row in the lease database, names the server that took each position. Without it a
+server that has been added, or has lost its table, would start from 1 unnoticed.
+"""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from ..conf import Config
+from ..core.text import MAX_ID
+from ..workers.database import Database, Refused, Session
+
+FORMAT = 1
+TABLE = "django_snowflake_ticket"
+COLUMNS = """
+    name VARCHAR(200) NOT NULL PRIMARY KEY,
+    high_water BIGINT NOT NULL,
+    note VARCHAR(255) NOT NULL
+"""
+# These two rows hold the format in place of a high water.
+HEADER = "#server"  # Its note is "token position count".
+ROSTER = "#roster"  # Its note is the token at each position.
+VACANT = "-"
+
+RECONFIGURE = "stop every process and run `manage.py snowflake_ticket reconfigure`"
+
+
+class ListChanged(Refused):
+    """TICKET_SERVERS is not the list that its servers remember."""
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    name: str
+    high_water: int
+    note: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Server `position` of `count`, from 1. A server that issues nothing is 0 of 0."""
+
+    position: int = 0
+    count: int = 0
+
+    def __str__(self) -> str:
+        return f"server {self.position} of {self.count}"
+
+    def first_after(self, number: int) -> int:
+        return number + 1 + (self.position - number - 1) % self.count
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    token: str
+    place: Place
+
+    @property
+    def row(self) -> Row:
+        return Row(HEADER, FORMAT, f"{self.token} {self.place.position} {self.place.count}")
+
+
+class TicketTable:
+    def __init__(self, session: Session, alias: str) -> None:
+        self.alias = alias
+        self._session = session
+        self._quoted = session.dialect.quote(TABLE)
+        self._select = f"SELECT name, high_water, note FROM {self._quoted}"
+
+    def create(self) -> None:
+        self._session.create(TABLE, COLUMNS)
+
+    def row(self, name: str) -> Row | None:
+        found = self._session.read_if_exists(f"{self._select} WHERE name = %s", [name])
+        row = Row(*found[0]) if found else None
+        if row and name in (HEADER, ROSTER) and row.high_water != FORMAT:
+            raise Refused(
+                f"The ticket table in {self.alias!r} has format {row.high_water}, and this "
+                f"release knows format {FORMAT}. Upgrade django-snowflake-id."
+            )
+        return row
+
+    def header(self) -> Header | None:
+        if (row := self.row(HEADER)) is None:
+            return None
+        token, position, count = row.note.split()
+        return Header(token, Place(int(position), int(count)))
+
+    def own_header(self) -> Header:
+        """The header, which a blank server is given here."""
+        while (header := self.header()) is None:
+            self.create()
+            self.swap(None, Header(secrets.token_hex(6), Place()).row)
+        return header
+
+    def high_waters(self) -> dict[str, int]:
+        rows = self._session.read_if_exists(self._select) or ()
+        return {name: value for name, value, _ in rows if name not in (HEADER, ROSTER)}
+
+    def swap(self, old: Row | None, new: Row) -> bool:
+        """The only write: replace `old` if nobody else has, or insert a row that is missing."""
+        values = (new.high_water, new.note, new.name)
+        if old is None:
+            return self._session.write(
+                f"INSERT INTO {self._quoted} (high_water, note, name) VALUES (%s, %s, %s)", values
+            )
+        return self._session.write(
+            f"UPDATE {self._quoted} SET high_water = %s, note = %s "
+            "WHERE name = %s AND high_water = %s AND note = %s",
+            (*values, old.high_water, old.note),
+        )
+
+    def take(self, name: str, place: Place, size: int, floor: int) -> range:
+        """Be granted `size` numbers above `floor`."""
+        while True:
+            old = self.row(name)
+            first = place.first_after(max(old.high_water if old else 0, floor))
+            numbers = range(first, MAX_ID + 1, place.count)[:size]
+            if not numbers:
+                raise Refused(f"The sequence {name!r} has reached {MAX_ID}. Use another.")
+            if self.swap(old, Row(name, numbers[-1])):
+                return numbers
+
+    def advance(self, name: str, floor: int) -> bool:
+        """Have a sequence go on above `floor`. Returns whether it had to move."""
+        while floor > (old.high_water if (old := self.row(name)) else 0):
+            if self.swap(old, Row(name, floor)):
+                return True
+        return False
+
+
+class TicketDatabase(Database):
+    command = "snowflake_ticket"
+    unfit = (
+        "cannot hold tickets. Name only PostgreSQL, MariaDB or SQLite file databases in "
+        'SNOWFLAKE["TICKET_SERVERS"] and SNOWFLAKE["LEASE_DATABASE"].'
+    )
+
+    @contextmanager
+    def table(self) -> Iterator[TicketTable]:
+        with self.session() as session:
+            yield TicketTable(session, self.alias)
+
+
+class Server:
+    """An entry of TICKET_SERVERS."""
+
+    def __init__(self, alias: str, config: Config) -> None:
+        self.alias = alias
+        self.place = Place(config.ticket_servers.index(alias) + 1, len(config.ticket_servers))
+        self._database = TicketDatabase(alias, config.lease_timeout)
+        self._roster_database = TicketDatabase(config.lease_database, config.lease_timeout)
+
+    @contextmanager
+    def open(self) -> Iterator[TicketTable]:
+        """Connect, and make sure that the server has the place which the settings give it."""
+        with self._database.table() as table:
+            while not (header := table.own_header()).place.count:
+                self._enrol(header.token)
+                table.swap(header.row, replace(header, place=self.place).row)
+            if header.place != self.place:
+                raise self._changed(f"has been {header.place}")
+            yield table
+
+    def _enrol(self, token: str) -> None:
+        index = self.place.position - 1
+        with self._roster_database.table() as table:
+            table.create()
+            while True:
+                old = table.row(ROSTER)
+                tokens = old.note.split() if old else [VACANT] * self.place.count
+                if len(tokens) != self.place.count:
+                    raise self._changed(f"is new to a list of {len(tokens)}")
+                if tokens[index] == token:
+                    return
+                if token in tokens:
+                    raise self._changed(f"has been server {tokens.index(token) + 1}")
+                if tokens[index] != VACANT:
+                    raise Refused(
+                        f"The database {self.alias!r} is not the one that has been {self.place}, "
+                        "or has lost its ticket table, so it would issue numbers again. Bring "
+                        f"the old one back, or {RECONFIGURE}."
+                    )
+                tokens[index] = token
+                table.swap(old, Row(ROSTER, FORMAT, " ".join(tokens)))
+
+    def _changed(self, past: str) -> ListChanged:
+        return ListChanged(
+            f'The database {self.alias!r} {past}, but SNOWFLAKE["TICKET_SERVERS"] makes it '
+            f"{self.place}, whose numbers could repeat earlier ones. Restore the list, or "
+            f"{RECONFIGURE}."
+        )

@@ -1,0 +1,80 @@
+"""What an operator does to the ticket servers. Nothing here lowers a high water."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+from ..conf import Config
+from ..workers.database import Refused
+from .floors import fields_by_sequence, highest
+from .table import FORMAT, ROSTER, VACANT, Place, Row, Server, TicketDatabase
+
+
+def table_floors(names: Sequence[str] = ()) -> dict[str, int]:
+    """The highest stored value of each named sequence, or of every one that a field uses."""
+    fields = fields_by_sequence()
+    return {name: highest(fields[name]) for name in names or sorted(fields)}
+
+
+def advance(config: Config, floors: dict[str, int]) -> set[str]:
+    """Take every server past the floors, and return the sequences that had to move."""
+    with ExitStack() as stack:
+        tables = [stack.enter_context(Server(a, config).open()) for a in config.ticket_servers]
+        return {name for table in tables for name in floors if table.advance(name, floors[name])}
+
+
+def reconfigure(config: Config, retired: Sequence[str], *, force: bool) -> list[int]:
+    """Give the servers the places in the settings. Returns the old positions that were lost.
+
+    Each step can be repeated, so after a failure it is simply run again.
+    """
+    listed = config.ticket_servers
+    with ExitStack() as stack:
+        tables = {
+            alias: stack.enter_context(TicketDatabase(alias, config.lease_timeout).table())
+            for alias in dict.fromkeys((*listed, *retired, config.lease_database))
+        }
+        keeper = tables[config.lease_database]
+        # The lease database is the server by default, so it is retired without being named.
+        headers = {
+            alias: table.own_header()
+            for alias, table in tables.items()
+            if alias in listed or table.header()
+        }
+        if twins := [
+            a for a in listed if sum(headers[a].token == headers[b].token for b in listed) > 1
+        ]:
+            raise Refused(
+                f"The databases {twins} are the same one, or copies of it. List it once, or "
+                "empty the ticket table of each copy."
+            )
+        listed_tokens = [headers[alias].token for alias in listed]
+        roster, found = keeper.row(ROSTER), {header.token for header in headers.values()}
+        if roster:
+            lost = [n for n, t in enumerate(roster.note.split(), 1) if t not in (*found, VACANT)]
+        else:  # The lease database is new, so go by what the servers remember.
+            places = {header.place for header in headers.values()}
+            every = (Place(n, p.count) for p in places for n in range(1, p.count + 1))
+            lost = sorted({place.position for place in every if place not in places})
+        if lost and not force:
+            raise Refused(
+                f"The database that has been server {lost[0]} is not among these, so how far it "
+                "counted is unknown. Name it with --retire ALIAS or, if it is lost, add --force."
+            )
+
+        floors = Counter(table_floors())
+        for table in tables.values():
+            floors |= Counter(table.high_waters())
+        for alias in listed:
+            for name, floor in floors.items():
+                tables[alias].advance(name, floor)
+        for alias, header in headers.items():
+            if header.token not in listed_tokens:
+                tables[alias].swap(header.row, replace(header, place=Place()).row)
+        for alias in listed:
+            header = headers[alias]
+            tables[alias].swap(header.row, replace(header, place=Server(alias, config).place).row)
+        keeper.create()
+        keeper.swap(roster, Row(ROSTER, FORMAT, " ".join(listed_tokens)))
+    return lost

@@ -1,0 +1,78 @@
+import json
+import time
+from itertools import chain
+
+from tests.support.proxy import Proxy
+from tests.support.servers import MariaDB, Postgres, wait_for
+from tests.support.site import together
+
+START = """
+from django_snowflake.tickets import next_ticket
+numbers, errors, stop = [], [], threading.Event()
+def work():
+    while not stop.wait(0.001):
+        try:
+            numbers.append(next_ticket('t'))
+        except Exception as error:
+            errors.append(repr(error))
+thread = threading.Thread(target=work)
+thread.start()
+"""
+RECENT_PARITIES = "sorted({number % 2 for number in numbers[-200:]})"
+
+
+def use(site, a, b):
+    site.settings(DATABASES={"default": a, "b": b})
+    site.snowflake(TICKET_SERVERS=["default", "b"], TICKET_BLOCK=40)
+    site.manage("snowflake_ticket", "sync")
+
+
+def await_parities(processes, parities):
+    """Every process draws from just these servers, within the 30 s that are promised."""
+    wait_for(lambda: all(p(RECENT_PARITIES) == parities for p in processes), 30, parities)
+
+
+def finish(processes):
+    results = together(processes, "stop.set(); thread.join(); numbers, errors")
+    assert [errors for _, errors in results] == [[]] * len(processes)
+    numbers = list(chain(*(numbers for numbers, _ in results)))
+    assert len(set(numbers)) == len(numbers)
+    print(f"{len(numbers):,} tickets")
+    return numbers
+
+
+def test_each_server_is_killed_in_turn_under_load(site):
+    with Postgres("synchronous_commit=off") as odd, MariaDB() as even:
+        use(site, odd.new_database(), even.new_database())
+        processes = site.processes(8)
+        together(processes, START)
+        await_parities(processes, [0, 1])
+        for server, left in [(odd, 0), (even, 1)]:
+            server.crash()
+            await_parities(processes, [left])
+            latecomer = site.process()
+            latecomer(START)
+            processes.append(latecomer)
+            time.sleep(1)
+            server.start()
+            await_parities(processes, [0, 1])
+        numbers = finish(processes)
+        rows = json.loads(site.manage("snowflake_ticket", "--json"))
+        for row in rows:
+            own = [number for number in numbers if number % 2 == row["offset"] % 2]
+            assert max(own) <= int(row["high_water"])
+
+
+def test_a_server_that_hangs_is_passed_over(site, new_database):
+    with Proxy(new_database("postgresql")) as odd, Proxy(new_database("mariadb")) as even:
+        use(site, odd.settings, even.settings)
+        processes = site.processes(2)
+        together(processes, START)
+        for proxy, mode, left in [(odd, "deaf", 0), (even, "silent", 1)]:
+            await_parities(processes, [0, 1])
+            proxy.mode = mode
+            await_parities(processes, [left])
+            assert max(process("threading.active_count()") for process in processes) <= 6
+            proxy.mode = "open"
+        await_parities(processes, [0, 1])
+        finish(processes)

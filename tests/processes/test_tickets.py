@@ -1,0 +1,247 @@
+import json
+from itertools import chain
+
+import pytest
+
+from tests.conftest import on
+from tests.support.proxy import Proxy
+from tests.support.servers import wait_for
+from tests.support.site import RemoteError, sqlite, together
+
+ORDER = """
+from django_snowflake.tickets import *
+class Order(models.Model):
+    id = TicketField(primary_key=True)
+"""
+
+
+@pytest.fixture
+def site(site):
+    site.models(ORDER)
+    others = {alias: sqlite(site.folder / alias) for alias in "abc"}
+    site.settings(DATABASES={"default": site.database, **others})
+    return site
+
+
+def listed(site):
+    rows = json.loads(site.manage("snowflake_ticket", "--json"))
+    return {(row["sequence"], row["server"]): int(row["high_water"]) for row in rows}
+
+
+def draw(site, count=1):
+    return site.process()(f"[next_ticket('t') for _ in range({count})]")
+
+
+@on()
+def test_no_settings_are_needed_and_nothing_is_issued_again(site):
+    site.migrate()
+    first = site.process()
+    rolled_back = first("""
+        with transaction.atomic():
+            Order.objects.create(id=-1)  # SQLite's write lock is now held.
+            ids = [Order.objects.create().id for _ in range(3)]
+            transaction.set_rollback(True)
+        ids
+    """)
+    assert rolled_back == [1, 2, 3]
+    assert first("Order().id") == 4
+    first.kill()
+    assert 4 < site.process()("Order.objects.create().id") <= 25  # A short life wastes few.
+
+
+def test_two_servers_take_turns(site):
+    site.snowflake(TICKET_SERVERS=["a", "b"], TICKET_BLOCK=1)
+    assert "No ticket" in site.manage("snowflake_ticket")
+    assert draw(site, 6) == [1, 2, 3, 4, 5, 6]
+    assert listed(site) == {("t", "a"): 5, ("t", "b"): 6}
+    assert site.manage("snowflake_ticket").splitlines()[2].split() == ["t", "b", "2", "2", "6"]
+
+
+def test_blocks_grow_with_demand_up_to_the_cap(site):
+    site.snowflake(TICKET_BLOCK=1000)
+    process = site.process()
+    assert process("next_tickets('t', 0), next_tickets('t', 2500) == list(range(1, 2501))") == [
+        [],
+        True,
+    ]
+    assert process("[next_ticket('t') for _ in range(9100)] == list(range(2501, 11601))")
+    process.finish()
+    assert 12_000 <= listed(site)["t", "default"] <= 13_100
+
+
+@pytest.mark.parametrize("block", [1, 1000])
+def test_threads_and_processes_racing_from_blank_servers(site, new_database, block):
+    servers = {"a": new_database("postgresql"), "b": new_database("mariadb")}
+    site.settings(DATABASES={"default": site.database, **servers})
+    site.snowflake(TICKET_SERVERS="a, b", TICKET_BLOCK=block, LEASE_TIMEOUT=30)
+    code = f"""
+        from concurrent.futures import ThreadPoolExecutor
+        sys.setswitchinterval(1e-5)
+        def work(_):
+            return [next_ticket('t') for _ in range(3 * {block})] + next_tickets('t', 2 * {block})
+        sum(ThreadPoolExecutor(4).map(work, range(4)), [])
+    """
+    numbers = list(chain(*together(site.processes(3), code)))
+    assert len(set(numbers)) == len(numbers) == 60 * block
+    assert {number % 2 for number in numbers} == {0, 1}
+
+
+@pytest.mark.parametrize("fork", ["os.fork", "__import__('ctypes').PyDLL(None).fork"])
+def test_neither_a_forked_child_nor_a_reset_process_uses_the_block(site, fork):
+    child, parent, after_reset = site.process()(f"""
+        next_ticket('t')
+        while threading.active_count() > 1:
+            time.sleep(0.01)
+        read, write = os.pipe()
+        if {fork}() == 0:
+            os.write(write, b'%d' % next_ticket('t'))
+            os._exit(0)
+        [int(os.read(read, 99)), next_ticket('t'), reset() or next_ticket('t')]
+    """)
+    assert parent == 2
+    assert 8 < child < after_reset
+
+
+@on()
+def test_adoption_starts_above_the_rows_and_sync_passes_a_dump(site):
+    site.models("class Order(models.Model): pass")
+    site.manage("makemigrations", "app")
+    site.migrate()
+    site.process()("Order.objects.bulk_create([Order(id=7), Order(id=500)])")
+    site.models(ORDER + "    number = TicketField(null=True)")
+    site.manage("makemigrations", "app", "--noinput")
+    site.migration("0003_fill", "FillIds('order', 'number')")
+    site.migrate()
+    site.manage("makemigrations", "--check")
+    process = site.process()
+    assert process("list(Order.objects.order_by('id').values_list())") == [[7, 1], [500, 2]]
+    in_async_view = "async def view(): return Order().id\n__import__('asyncio').run(view())"
+    assert process(in_async_view) == 501
+
+    process("Order.objects.create(id=9000, number=3)")
+    assert site.manage("snowflake_ticket", "sync").splitlines() == [
+        "app.order.id now goes on above 9000.",
+        "app.order.number already goes on above 3.",
+    ]
+    process("Order.objects.all().delete()")
+    site.manage("snowflake_ticket", "sync", "app.order.id", "--above", "1,000")
+    assert site.process()("Order().id") == 9001
+
+
+@on("sqlite", "postgresql")
+def test_a_migration_draws_before_another_table_of_the_sequence_exists(site):
+    site.models(ORDER.replace("True", "True, sequence='t'"))
+    site.migration("0001_draw", "migrations.RunPython(draw)")
+    path = site.folder / "app/migrations/0001_draw.py"
+    path.write_text(
+        "from django_snowflake.tickets import next_ticket\n"
+        "def draw(apps, editor): print('drew', next_ticket('t'))\n" + path.read_text()
+    )
+    assert "drew 1" in site.manage("migrate")
+
+
+def test_sync_refuses_what_it_cannot_do(site):
+    assert "No TicketField uses" in site.refusal("snowflake_ticket", "sync", "ordres")
+    assert "needs the names" in site.refusal("snowflake_ticket", "sync", "--above", "5")
+    assert "not an ID" in site.refusal("snowflake_ticket", "sync", "t", "--above", "lots")
+    site.manage("snowflake_ticket", "sync", "t", "--above", 2**63 - 2)
+    site.snowflake(LEASE_TIMEOUT=0.5)
+    process = site.process()
+    assert process("next_ticket('t')") == 2**63 - 1
+    with pytest.raises(RemoteError, match="has reached"):
+        process("next_ticket('t')")
+
+
+@pytest.mark.parametrize("servers", ["b,a", "a", "a,b,c", "c,a,b", "default"])
+def test_a_changed_list_is_refused_until_reconfigured(site, servers):
+    site.snowflake(TICKET_SERVERS="a,b")
+    before = draw(site, 50)
+    site.snowflake(TICKET_SERVERS=servers)
+    with pytest.raises(RemoteError, match=r"TICKET_SERVERS.*reconfigure"):
+        draw(site)
+    if retired := sorted({"a", "b"} - set(servers.split(","))):
+        assert "--retire" in site.refusal("snowflake_ticket", "reconfigure")
+    site.manage("snowflake_ticket", "reconfigure", *(["--retire", *retired] if retired else []))
+    assert min(draw(site, 50)) > max(before)
+    site.snowflake(TICKET_SERVERS="a,b", LEASE_TIMEOUT=1)
+    with pytest.raises(RemoteError, match="reconfigure"):
+        draw(site)
+
+
+def test_the_default_server_is_retired_unasked(site):
+    before = draw(site, 3)
+    site.snowflake(TICKET_SERVERS="a,b")
+    assert "must be in DATABASES" in site.refusal("snowflake_ticket", "reconfigure", "--retire=a")
+    site.manage("snowflake_ticket", "reconfigure")
+    assert min(draw(site, 3)) > max(before)
+
+
+def test_a_new_lease_database_goes_by_what_the_servers_remember(site):
+    site.snowflake(TICKET_SERVERS="a,b")
+    draw(site, 20)
+    site.snowflake(TICKET_SERVERS="a", LEASE_DATABASE="c")
+    assert "server 2 is not among" in site.refusal("snowflake_ticket", "reconfigure")
+
+
+def test_a_server_that_lost_its_table_does_not_start_again(site):
+    site.snowflake(TICKET_SERVERS="a,b", TICKET_BLOCK=1)
+    draw(site, 4)
+    (site.folder / "b-snowflake").unlink()
+    process = site.process()
+    assert process("next_tickets('t', 3)") == [5, 7, 9]
+    assert "has lost its ticket table" in process.log
+    assert "--force" in site.refusal("snowflake_ticket", "reconfigure")
+    assert "--above" in site.try_manage("snowflake_ticket", "reconfigure", "--force").stderr
+    assert draw(site, 2) == [11, 10]
+
+
+def test_one_database_under_two_aliases(site):
+    site.settings(DATABASES={"default": site.database, "a": site.database})
+    site.snowflake(TICKET_SERVERS="default,a", TICKET_BLOCK=1)
+    with pytest.raises(RemoteError, match="has been server 1 of 2"):
+        draw(site, 2)
+    assert "the same one" in site.refusal("snowflake_ticket", "reconfigure")
+
+
+@pytest.mark.parametrize("mode", ["refusing", "silent"])
+def test_with_every_server_down_blocks_are_used_then_an_error_then_recovery(
+    site, new_database, mode
+):
+    with Proxy(new_database("postgresql")) as proxy:
+        site.settings(DATABASES={"default": site.database, "a": proxy.settings})
+        site.snowflake(TICKET_SERVERS="a", LEASE_TIMEOUT=1)
+        process = site.process()
+        assert process("next_tickets('t', 5)") == [1, 2, 3, 4, 5]
+        wait_for(lambda: listed(site)["t", "a"] > 8, what="fetching ahead")
+        proxy.mode = mode
+        assert process("next_tickets('t', 11)") == list(range(6, 17))
+        with pytest.raises(RemoteError, match=r"WorkerUnavailable.*\(1 s\).*'a'.*can be reached"):
+            process("next_ticket('t')")
+        assert "'a'" in site.refusal("snowflake_ticket")
+        proxy.mode = "open"
+        assert process("next_ticket('t')") == 17
+
+
+@on("postgresql")
+def test_a_table_that_cannot_be_read_stops_its_field(site):
+    site.settings(DATABASES={"default": site.database | {"NAME": "missing"}})
+    site.manage("check")
+    with pytest.raises(RemoteError, match=r"WorkerUnavailable: The highest value of app.Order.id"):
+        site.process()("Order().id")
+
+
+def test_init(site):
+    site.snowflake(TICKET_SERVERS="a")
+    assert site.manage("snowflake_ticket", "init", "--sql").count("CREATE TABLE") == 2
+    assert not (site.folder / "a-snowflake").exists()
+    assert "in a is ready" in site.manage("snowflake_ticket", "init")
+    assert draw(site) == [1]
+
+
+def test_databases_in_memory(site):
+    site.use(sqlite(":memory:"))
+    assert draw(site, 3) == [1, 2, 3]
+    site.settings(DATABASES={"default": sqlite(":memory:"), "a": site.database})
+    site.snowflake(LEASE_TIMEOUT=0.2)
+    with pytest.raises(RemoteError, match="in memory, and cannot hold tickets"):
+        draw(site)
