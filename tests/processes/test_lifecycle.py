@@ -256,6 +256,23 @@ def test_ids_in_a_signal_handler(site, worker_id):
     assert all("signal handler" in error and worker_id for error in refused)
 
 
+def test_a_signal_handler_that_interrupts_the_start_of_the_heartbeat(site):
+    main, handled = site.process()("""
+        main, handled, start = [], [], threading.Thread.start
+        signal.signal(signal.SIGUSR1, lambda *args: handled.append(next_id()))
+
+        def interrupted_start(thread):
+            threading.Thread.start = start
+            signal.raise_signal(signal.SIGUSR1)
+            start(thread)
+
+        threading.Thread.start = interrupted_start
+        [next_id()], handled
+    """)
+    assert handled[0] < main[0]
+    assert len(site.leases()) == 1
+
+
 def test_a_signal_handler_that_raises_leaves_the_state_file_unlocked(site):
     site.snowflake(WORKER_ID=7, LEASE_TIMEOUT=1)
     interruptions = site.process()("""
