@@ -4,7 +4,7 @@ PORT ?= 8000
 BIN = $(VENV)/bin
 MANAGE = $(BIN)/python example_project/manage.py
 
-.PHONY: demo test acceptance chaos lint
+.PHONY: demo test acceptance chaos bench lint
 
 demo: $(VENV)/.demo
 	$(MANAGE) migrate --verbosity 0
@@ -19,6 +19,9 @@ acceptance: $(VENV)/.acceptance
 
 chaos: $(VENV)/.acceptance
 	$(BIN)/python -m tests.acceptance.chaos
+
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check

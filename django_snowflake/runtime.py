@@ -106,12 +106,16 @@ def _current() -> Process:
     return process
 
 
-def _wait_for_id() -> int:
+def _draw(wanted: int) -> list[int]:
     try:
-        return _current().draw()
+        return _current().draw(wanted)
     except NotYet:
         pass
-    return patiently(lambda: _current().draw())
+    return patiently(lambda: _current().draw(wanted))
+
+
+def _wait_for_id() -> int:
+    return _draw(1)[0]
 
 
 next_id = fast_path(_process, _wait_for_id)
@@ -129,7 +133,7 @@ def next_id_or(stand_in: Callable[[], T]) -> Callable[[], int | T]:
 
 
 def check_batch(count: int) -> None:
-    if isinstance(count, bool) or not isinstance(count, int):
+    if not isinstance(count, int) or isinstance(count, bool):
         raise TypeError(f"The count must be an integer, not {type(count).__name__}.")
     if not 0 <= count <= MAX_BATCH:
         raise ValueError(f"The count must be from 0 to {MAX_BATCH:,}. For more, ask again.")
@@ -138,12 +142,11 @@ def check_batch(count: int) -> None:
 def next_ids(count: int) -> list[int]:
     """Return `count` new IDs in ascending order, at most 10,000,000."""
     check_batch(count)
-    ids: list[int] = []
+    ids = _draw(count) if count else []
     stepped_back = False
     while len(ids) < count:
-        more = patiently(lambda: _current().draw_many(count - len(ids)))  # noqa: B023
-        if ids and more[0] < ids[-1]:
-            stepped_back = True
+        more = _draw(count - len(ids))
+        stepped_back |= more[0] < ids[-1]
         ids += more
     return sorted(ids) if stepped_back else ids
 

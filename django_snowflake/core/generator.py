@@ -124,27 +124,18 @@ class Generator:
             block = block.successor[0]
         return block
 
-    def draw(self) -> int:
-        """Return one ID, or raise NotYet."""
-        block = self.newest()
-        if self._monotonic() >= block.deadline:
-            block = self._extend(block, 1)
-        while (value := next(block.counter)) >= block.limit:
-            block = self._extend(block, 1)
-        return value
-
-    def draw_many(self, wanted: int) -> list[int]:
+    def draw(self, wanted: int = 1) -> list[int]:
         """Return from one to `wanted` ascending IDs, or raise NotYet."""
         block = self.newest()
-        if self._monotonic() >= block.deadline:
-            block = self._extend(block, wanted)
-        while (value := next(block.counter)) >= block.limit:
-            block = self._extend(block, wanted)
-        values = [value]
+        spent = self._monotonic() >= block.deadline
+        while spent or (value := next(block.counter)) >= block.limit:
+            spent, proposal = False, block.source.next_block(block, wanted)
+            self.block = block = block.successor.setdefault(0, proposal)
+        if wanted == 1:
+            return [value]
         # Overshooting the limit only wastes time, which the cap keeps short.
-        values += islice(block.counter, min(wanted - 1, block.limit - value - 1, 4096))
-        del values[bisect_left(values, block.limit) :]
-        return values
+        values = [value, *islice(block.counter, min(wanted - 1, block.limit - value - 1, 4096))]
+        return values if values[-1] < block.limit else values[: bisect_left(values, block.limit)]
 
     def switch(self, source: Source, *, release: bool) -> None:
         """Take all further blocks from `source`, and close the one before it."""
@@ -157,10 +148,6 @@ class Generator:
         self.block = gap
         last.source.close(last, release=release)
 
-    def _extend(self, last: Block, wanted: int) -> Block:
-        self.block = block = last.successor.setdefault(0, last.source.next_block(last, wanted))
-        return block
-
 
 def fast_path(process: PerProcess[G], otherwise: Callable[[], T]) -> Callable[[], int | T]:
     """Build the function that serves nearly every ID. It is a closure because that is fastest."""
@@ -170,9 +157,10 @@ def fast_path(process: PerProcess[G], otherwise: Callable[[], T]) -> Callable[[]
         if flag[0]:
             block = process.value.block
             if monotonic() < block.deadline:
-                value = next(block.counter)
-                if value < block.limit:
-                    return value
+                for value in block.counter:  # One next(), without the cost of calling it.
+                    if value < block.limit:
+                        return value
+                    break
             del block  # Or a traceback that is kept would keep every later block in memory.
         return otherwise()
 

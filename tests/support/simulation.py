@@ -120,7 +120,7 @@ class Process:
 
     def issue(self, count=1):
         with suppress(NotYet):
-            ids = self.generator.draw_many(count) if count > 1 else [self.generator.draw()]
+            ids = self.generator.draw(count)
             self.world.record(ids)
 
     def beat(self):

@@ -27,7 +27,7 @@ class Machine:
             self.uptime += 0.001
             with suppress(NotYet):
                 while True:
-                    ids += process.draw_many(5000)
+                    ids += process.draw(5000)
         return ids
 
 
@@ -53,7 +53,7 @@ def test_time_returns_to_the_hosts_once_that_has_caught_up(machine):
     machine.booted_at -= 1
     for _ in range(30):
         machine.uptime += 1
-        last = process.draw()
+        (last,) = process.draw()
     assert decode(last).created_at.timestamp() == pytest.approx(
         machine.booted_at + machine.uptime, abs=0.002
     )
@@ -77,7 +77,7 @@ def test_power_loss_with_the_clock_set_back(machine, monkeypatch):
     machine.file.write_bytes(on_disk[-1])
     machine.uptime = 100.0
     monkeypatch.setattr(fixed, "boot_id", lambda: b"another boot")
-    assert machine.process().draw() > before[-1]
+    assert machine.process().draw()[0] > before[-1]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,69 @@
+"""Models with our key against the same models with BigAutoField, on PostgreSQL."""
+
+import timeit
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from django.core.management import call_command
+from django.db import connection
+
+from django_snowflake import next_id
+
+from .measure import Rounds, timed
+from .models import CHILDREN, KEYS, PARENTS
+
+ROWS = 100_000
+
+
+def empty(key: str) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(f"TRUNCATE {PARENTS[key]._meta.db_table} CASCADE")
+
+
+def instantiate(key: str) -> float:
+    return timeit.timeit(PARENTS[key], number=5000) / 5000
+
+
+def create(key: str) -> float:
+    return timeit.timeit(PARENTS[key].objects.create, number=100) / 100
+
+
+def bulk_create(key: str) -> float:
+    model = PARENTS[key]
+    empty(key)
+    return timed(lambda: model.objects.bulk_create([model() for _ in range(ROWS)], 5000))
+
+
+def graph(key: str) -> float:
+    parent, child = PARENTS[key], CHILDREN[key]
+
+    def build() -> None:
+        parents = [parent() for _ in range(ROWS // 10)]
+        children = [child(parent=each) for each in parents for _ in range(4)]
+        parent.objects.bulk_create(parents, 5000)
+        child.objects.bulk_create(children, 5000)
+
+    empty(key)
+    return timed(build)
+
+
+def load(models: Mapping[str, Any], key: str) -> float:
+    return timed(lambda: list(models[key].objects.all()))
+
+
+def compare(label: str, measure: Callable[[str], float], rounds: int, at_most: float) -> None:
+    result = Rounds({key: partial(measure, key) for key in KEYS}, rounds)
+    result.report(label, "SnowflakeField", "BigAutoField", at_most)
+    result.report(label, "uuid4", "BigAutoField")
+
+
+def run() -> None:
+    call_command("migrate", run_syncdb=True, verbosity=0)
+    next_id()
+    compare("Model()", instantiate, 150, 1.25)
+    compare("create()", create, 90, 0.95)
+    compare("bulk_create of 100,000", bulk_create, 15, 1.05)
+    compare("Loading 100,000", partial(load, PARENTS), 21, 1.1)
+    compare("bulk_create of a graph", graph, 9, 1.05)
+    compare("Loading 40,000 with a foreign key", partial(load, CHILDREN), 21, 1.1)
