@@ -2,9 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 PORT ?= 8000
 BIN = $(VENV)/bin
+PYTEST = $(BIN)/pytest
 MANAGE = $(BIN)/python example_project/manage.py
 
-.PHONY: demo test acceptance chaos bench lint
+.PHONY: demo test acceptance matrix chaos bench lint messages
 
 demo: $(VENV)/.demo
 	$(MANAGE) migrate --verbosity 0
@@ -12,10 +13,13 @@ demo: $(VENV)/.demo
 	$(MANAGE) runserver 127.0.0.1:$(PORT)
 
 test: $(VENV)/.test
-	$(BIN)/pytest --numprocesses 4 $(ARGS)
+	$(PYTEST) --numprocesses 4 $(ARGS)
 
 acceptance: $(VENV)/.acceptance
-	$(BIN)/pytest --numprocesses 2 tests/acceptance $(ARGS)
+	$(PYTEST) --numprocesses 2 tests/acceptance $(ARGS)
+
+matrix: $(VENV)/.matrix
+	$(BIN)/nox $(ARGS)
 
 chaos: $(VENV)/.acceptance
 	$(BIN)/python -m tests.acceptance.chaos
@@ -28,6 +32,11 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/mkdocs build
+
+messages: $(VENV)/.demo
+	cd django_snowflake && $(abspath $(BIN))/django-admin makemessages -l ko --no-location --no-obsolete
+	cd django_snowflake && $(abspath $(BIN))/django-admin compilemessages
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -12,7 +12,7 @@ from django.conf import settings
 
 from tests.support.servers import MariaDB, Postgres
 
-PARTS = ["generation", "endurance", "orm", "storage", "leases"]
+PARTS = ["generation", "endurance", "orm", "storage", "leases", "backdating"]
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from django.utils.translation import gettext_lazy as _
 from . import conf
 from .core.layout import Layout, as_layout
 from .orm import hooks  # noqa: F401 - It connects itself.
-from .orm.base import IdField, Pending
+from .orm.base import Get, IdField, Pending, Set
 from .orm.lookups import CreatedAt, Shard, WorkerId
 from .orm.paths import id_field
 from .runtime import next_id, next_id_or
@@ -20,7 +20,7 @@ __all__ = ["SnowflakeField"]
 _id_or_pending = next_id_or(lambda: Pending(next_id))
 
 
-class SnowflakeField(IdField):
+class SnowflakeField(IdField[Set, Get]):
     """A 64-bit, time-ordered ID. It is the primary key unless told otherwise.
 
     With auto=False it only stores IDs that something else issued, in the given `layout`.

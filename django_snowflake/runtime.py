@@ -110,7 +110,7 @@ def _draw(wanted: int) -> list[int]:
     try:
         return _current().draw(wanted)
     except NotYet:
-        pass
+        pass  # Waiting in here would keep the traceback, and with it every later block.
     return patiently(lambda: _current().draw(wanted))
 
 

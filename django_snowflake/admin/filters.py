@@ -7,6 +7,7 @@ from django.contrib import admin
 from django.http import HttpRequest
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
+from django.utils.translation import pgettext_lazy
 
 from ..orm.paths import path_to_id
 
@@ -17,8 +18,8 @@ def _day(label: Any) -> forms.DateField:
 
 
 class _Dates(forms.Form):
-    id_created_from = _day(_("From"))
-    id_created_to = _day(_("To"))
+    id_created_from = _day(pgettext_lazy("date range", "From"))
+    id_created_to = _day(pgettext_lazy("date range", "To"))
 
 
 class SnowflakeTimeFilter(admin.SimpleListFilter):

@@ -10,6 +10,7 @@ from django.http import HttpRequest
 from django.utils import formats, timezone
 from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
+from django.utils.translation import pgettext_lazy
 
 from ..core.errors import InvalidId
 from ..core.layout import DecodedId
@@ -48,15 +49,15 @@ class SnowflakeInlineMixin(_Base):
         decoded = self._decoded(obj)
         return str(part(decoded)) if decoded else self.get_empty_value_display()
 
-    @admin.display(description=_("created"), ordering="pk")
+    @admin.display(description=pgettext_lazy("part of an ID", "created"), ordering="pk")
     def snowflake_created_at(self, obj: Any) -> str:
         return self._show(obj, lambda decoded: _local(decoded.created_at))
 
-    @admin.display(description=_("worker"))
+    @admin.display(description=pgettext_lazy("part of an ID", "worker"))
     def snowflake_worker_id(self, obj: Any) -> str:
         return self._show(obj, lambda decoded: decoded.worker_id)
 
-    @admin.display(description=_("sequence"))
+    @admin.display(description=pgettext_lazy("part of an ID", "sequence"))
     def snowflake_sequence(self, obj: Any) -> str:
         return self._show(obj, lambda decoded: decoded.sequence)
 

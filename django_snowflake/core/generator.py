@@ -124,7 +124,7 @@ class Generator:
             block = block.successor[0]
         return block
 
-    def draw(self, wanted: int = 1) -> list[int]:
+    def draw(self, wanted: int) -> list[int]:
         """Return from one to `wanted` ascending IDs, or raise NotYet."""
         block = self.newest()
         spent = self._monotonic() >= block.deadline
@@ -169,7 +169,7 @@ def fast_path(process: PerProcess[G], otherwise: Callable[[], T]) -> Callable[[]
 
 def patiently(attempt: Callable[[], T]) -> T:
     """Repeat `attempt` while it raises NotYet, for as long as the source's patience lasts."""
-    give_up = None
+    give_up = float("inf")
     while True:
         try:
             return attempt()
@@ -178,7 +178,7 @@ def patiently(attempt: Callable[[], T]) -> T:
         # Out here no traceback holds a block, which would keep every later one in memory.
         if problem:
             now = time.monotonic()
-            give_up = give_up or now + patience
+            give_up = min(give_up, now + patience)
             if now + seconds >= give_up:
                 raise WorkerUnavailable(problem)
         time.sleep(seconds)  # Looked up late, since gevent may have replaced it.

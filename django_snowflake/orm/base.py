@@ -19,9 +19,22 @@ from ..forms import GeneratedIdField, SnowflakeIdField
 from ..messages import translated
 
 if TYPE_CHECKING:
-    BigIntegerField = models.BigIntegerField[Any, int]
+    from django.db.models import BigIntegerField
+    from django.db.models.expressions import Combinable
+    from typing_extensions import TypeVar
+
+    # django-stubs fills these in for each field, so that one with null=True reads as optional.
+    Set = TypeVar("Set", contravariant=True, default=int | str | Combinable | None)
+    Get = TypeVar("Get", covariant=True, default=int)
 else:
-    BigIntegerField = models.BigIntegerField
+    Set = Get = None
+
+    class BigIntegerField(models.BigIntegerField):
+        def __class_getitem__(cls, types: object) -> type:
+            return cls
+
+
+FORMAT = 1  # Of a field in a migration. Only a later one is written out, as format_version.
 
 
 class Pending:
@@ -75,13 +88,18 @@ class IdAttribute(DeferredAttribute):
             raise AttributeError(self._name)
 
 
-class IdField(BigIntegerField):
+class IdField(BigIntegerField[Set, Get]):
     """What SnowflakeField and TicketField have in common."""
 
     descriptor_class = IdAttribute
     public_path: str  # Where migrations import the class from.
 
     def __init__(self, *args: Any, issue: Callable[[], int] | None, **kwargs: Any) -> None:
+        if (written := kwargs.pop("format_version", FORMAT)) != FORMAT:
+            raise SnowflakeError(
+                f"This {type(self).__name__} has format {written}, and this release knows format "
+                f"{FORMAT}. Upgrade django-snowflake-id."
+            )
         self.auto = issue is not None
         if issue is not None:
             if "default" in kwargs:

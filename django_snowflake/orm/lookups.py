@@ -15,6 +15,7 @@ from django.db.models.functions import ExtractYear, TruncDate
 from django.utils import timezone
 
 from ..core.layout import Layout
+from ..core.text import MAX_ID
 from .paths import id_field
 from .timestamps import datetime_sql, divided
 
@@ -107,21 +108,24 @@ class OnBareKey(lookups.Lookup):
         created_at = self.lhs if isinstance(self.lhs, CreatedAt) else self.lhs.lhs
         start, end = self.lhs.span(values[0])[0], self.lhs.span(values[-1])[1]
         bounds = {
-            "gte": [(">", start)],
-            "gt": [(">", end)],
-            "lt": [("<=", start)],
-            "lte": [("<=", end)],
-        }.get(str(self.lookup_name), [(">", start), ("<=", end)])
+            "gte": [(">=", start)],
+            "gt": [(">=", end)],
+            "lt": [("<", start)],
+            "lte": [("<", end)],
+        }.get(str(self.lookup_name), [(">=", start), ("<", end)])
         key, key_params = compiler.compile(created_at.lhs)
-        sql = " AND ".join(f"{key} {operator} %s" for operator, _ in bounds)
-        ids = [_last_id_before(created_at.layout, moment) for _, moment in bounds]
-        return f"({sql})", tuple(param for id_ in ids for param in (*key_params, id_))
+        tests = [_comparison(created_at.layout, *bound) for bound in bounds]
+        sql = " AND ".join(f"{key} {operator} %s" for operator, _ in tests)
+        return f"({sql})", tuple(param for _, id_ in tests for param in (*key_params, id_))
 
 
-def _last_id_before(layout: Layout, microseconds: int) -> int:
-    """The highest ID whose time is earlier, or -1. Unlike the ID after it, this fits a BIGINT."""
+def _comparison(layout: Layout, operator: str, microseconds: int) -> tuple[str, int]:
+    """Compare with the first ID from that time on, as a partition's bounds do, if there is one."""
     ticks = -((layout.epoch * 1000 - microseconds) // (layout.tick_ms * 1000))
-    return (min(max(ticks, 0), layout._ticks) << layout._shift("time")) - 1
+    first = min(max(ticks, 0), layout._ticks) << layout._shift("time")
+    if first > MAX_ID:
+        return {">=": ">", "<": "<="}[operator], MAX_ID
+    return operator, first
 
 
 class CreatedExact(OnBareKey, lookups.Exact):

@@ -5,6 +5,7 @@ from typing import Any
 from django.db.models.fields.related import lazy_related_operation
 from django.db.models.signals import class_prepared, m2m_changed, pre_save
 from django.dispatch import receiver
+from django.utils.translation import gettext as _
 
 from ..core.errors import ShardError, ShardMismatch
 from .fields import is_sharded, names_shard, shard_in, sharded_id
@@ -19,10 +20,13 @@ def named_shards(instance: Any) -> dict[Any, int]:
 
 
 def mismatch(field: Any, named: int | None, own: int) -> ShardMismatch:
+    message = _(
+        "%(field)s names shard %(named)s, but this %(model)s is on shard %(own)s. A row never "
+        "changes shard, and is related only to rows on its own. Create a new row there instead."
+    )
+    model = field.model._meta.verbose_name
     return ShardMismatch(
-        f"{field.name} names shard {named}, but this {field.model._meta.verbose_name} is on shard "
-        f"{own}. A row never changes shard, and is related only to rows on its own. Create a new "
-        "row there instead."
+        message % {"field": field.name, "named": named, "model": model, "own": own}
     )
 
 
@@ -75,7 +79,9 @@ def _before_link(instance: Any, action: str, model: Any, pk_set: Any, **kwargs: 
         own = shard_in(instance._meta.pk, instance.pk)
         for pk in pk_set:
             if (other := shard_in(model._meta.pk, pk)) != own:
-                raise ShardMismatch(
-                    f"The {model._meta.verbose_name} {pk} is on shard {other}, but this "
-                    f"{instance._meta.verbose_name} is on shard {own}. Link only rows of one shard."
+                message = _(
+                    "%(id)s is on shard %(other)s, but this %(model)s is on shard %(own)s. Link "
+                    "only rows of one shard."
                 )
+                name = instance._meta.verbose_name
+                raise ShardMismatch(message % {"id": pk, "other": other, "model": name, "own": own})

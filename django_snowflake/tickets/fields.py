@@ -4,11 +4,11 @@ from typing import Any
 from django.utils.translation import gettext_lazy as _
 
 from ..orm import hooks  # noqa: F401 - It connects itself.
-from ..orm.base import IdField, Pending
+from ..orm.base import Get, IdField, Pending, Set
 from .issuing import check_name, draw
 
 
-class TicketField(IdField):
+class TicketField(IdField[Set, Get]):
     """A unique number from the ticket servers, drawn when it is first read or saved.
 
     It has a sequence of its own, "app.model.field", unless `sequence` names one.

@@ -1,41 +1,123 @@
+"""The package as a user gets it: built, installed elsewhere, and used as the docs say."""
+
 import os
-import subprocess
+import shutil
 import sys
-import venv
+import tarfile
+import zipfile
 from pathlib import Path
 
 import django
 import pytest
 
-ROOT = Path(__file__).parents[2]
-
-
-def run(*command, cwd=None):
-    env = {k: v for k, v in os.environ.items() if k not in ("DJANGO_SETTINGS_MODULE", "PYTHONPATH")}
-    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+from tests.support.docs import ROOT, blocks, follow, run
 
 
 @pytest.fixture(scope="module")
-def dist(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("dist")
-    run(sys.executable, "-m", "build", "--outdir", folder, ROOT)
+def clone(tmp_path_factory):
+    """A git repository of the files as they are now."""
+    folder = tmp_path_factory.mktemp("clone") / "django_snowflake"
+    listing = run("git", "ls-files", "-co", "--exclude-standard", folder=ROOT, env=None)
+    for name in listing.splitlines():
+        if (ROOT / name).exists():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    commit = "git init -q && git add . && git -c user.name=test -c user.email=test commit -qm test"
+    run("sh", "-c", commit, folder=folder, env=None)
     return folder
 
 
-def test_a_new_project_needs_only_the_installed_apps_line(dist, tmp_path):
-    venv.create(tmp_path / "env", with_pip=True)
-    python = tmp_path / "env/bin/python"
-    run(python, "-m", "pip", "install", *dist.glob("*.whl"), f"django=={django.__version__}")
-    run(python, "-m", "django", "startproject", "mysite", ".", cwd=tmp_path)
-    run(python, "manage.py", "startapp", "blog", cwd=tmp_path)
-    with (tmp_path / "mysite/settings.py").open("a") as settings:
-        settings.write('INSTALLED_APPS += ["django_snowflake", "blog"]\n')
-    (tmp_path / "blog/models.py").write_text(
-        "from django_snowflake.models import SnowflakeModel\nclass Post(SnowflakeModel): pass\n"
+@pytest.fixture(scope="module")
+def dist(clone):
+    run(sys.executable, "-m", "build", folder=clone, env=None)
+    return clone / "dist"
+
+
+@pytest.fixture
+def project(clone, request):
+    """An empty folder beside the clone, and a shell's environment in which .venv comes first."""
+    folder = clone.parent / request.node.name.replace("[", "_").strip("]")
+    folder.mkdir()
+    dropped = ("DJANGO", "PYTHONPATH", "PYTHONDONT", "COVERAGE")
+    env = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
+    path = [folder / ".venv/bin", Path(sys.executable).parent, env["PATH"]]
+    return folder, env | {"PATH": os.pathsep.join(map(str, path))}
+
+
+def test_the_wheel_and_the_sdist_carry_the_package_and_nothing_else(clone, dist):
+    package = clone / "django_snowflake"
+    files = {str(path.relative_to(clone)) for path in package.rglob("*") if path.is_file()}
+    for name in ("py.typed", "time_filter.html", "time_filter.css", "django.mo"):
+        assert any(file.endswith(name) for file in files)
+    with zipfile.ZipFile(next(dist.glob("*.whl"))) as wheel:
+        assert {name for name in wheel.namelist() if ".dist-info/" not in name} == files
+    with tarfile.open(next(dist.glob("*.tar.gz"))) as sdist:
+        names = {name.partition("/")[2] for name in sdist.getnames()}
+    assert names == files | {".gitignore", "LICENSE", "PKG-INFO", "README.md", "pyproject.toml"}
+
+
+def test_the_tutorial(project):
+    printed = follow(blocks("docs/tutorial.md"), *project)
+    assert "CREATED AT" in printed
+    assert "No problems found." in printed
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("extras", ["", "[drf,ntp,postgres]"])
+def test_the_readme(clone, dist, project, source, extras):
+    url = next(dist.glob("*.whl")).as_uri() if source == "wheel" else f"git+{clone.as_uri()}"
+    set_up = f"""
+        python -m venv --without-pip .venv
+        pip --python .venv install --no-compile "django-snowflake-id{extras} @ {url}" \
+            django=={django.__version__}
+        django-admin startproject mysite . && python manage.py startapp blog
+        echo 'INSTALLED_APPS += ["django_snowflake", "blog"]' >> mysite/settings.py
+    """
+    model, session = [block for block in blocks("README.md") if block[0] in ("python", "pycon")]
+    migrate = "python manage.py makemigrations && python manage.py migrate"
+    probe = (
+        "from importlib.util import find_spec; "
+        "print([bool(find_spec(name)) for name in ('rest_framework', 'ntplib', 'psycopg')])"
     )
-    run(python, "manage.py", "makemigrations", cwd=tmp_path)
-    run(python, "manage.py", "migrate", cwd=tmp_path)
-    code = "p = Post(); id_ = p.id; p.save(); print(Post.objects.get().id == id_ > 10**18)"
-    assert run(python, "manage.py", "shell", "-v0", "-c", code, cwd=tmp_path) == "True\n"
+    steps = [("sh", set_up), model, ("sh", migrate), session, ("sh", f'python -c "{probe}"')]
+    assert follow(steps, *project).endswith(f"{[bool(extras)] * 3}\n")
+
+
+def test_mypy_knows_that_an_id_is_an_int(dist, site):
+    with zipfile.ZipFile(next(dist.glob("*.whl"))) as wheel:
+        wheel.extractall(site.folder / "installed")
+    site.env["PYTHONPATH"] += f"{os.pathsep}{site.folder / 'installed'}"
+    site.models("""
+        from typing import assert_type
+        from django_snowflake import next_id, next_ids
+        from django_snowflake.tickets import TicketField
+
+        class Post(SnowflakeModel):
+            number = TicketField()
+            code = SnowflakeField(primary_key=False, null=True)
+
+        class Comment(SnowflakeModel):
+            post = models.ForeignKey(Post, models.CASCADE)
+
+        def use(comment: Comment) -> None:
+            assert_type(Post().id, int)
+            assert_type(Post.objects.get(id=1).pk, int)
+            assert_type(comment.post_id, int)
+            assert_type(comment.post.number, int)
+            assert_type(comment.post.code, int | None)
+            assert_type(comment.decoded_id.worker_id, int)
+            assert_type(next_id(), int)
+            assert_type(next_ids(2), list[int])
+            Post.objects.filter(id__created_at__year=2026, id__worker_id=3)
+    """)
+    site.write(
+        "mypy.ini",
+        """
+        [mypy]
+        strict = True
+        plugins = mypy_django_plugin.main
+        [mypy.plugins.django-stubs]
+        django_settings_module = settings
+        """,
+    )
+    assert "Success" in run(sys.executable, "-m", "mypy", "app", folder=site.folder, env=site.env)

@@ -91,7 +91,7 @@ def test_through_relations_and_inheritance_it_is_the_bare_key(database):
         found = keys.filter(**{f"{path}__created_at__gte": MOMENTS[1]})
         assert list(found) == [expected]
         sql = found.query.get_compiler(database.alias).as_sql()[0]
-        assert sql.replace("`", '"').endswith('id" > %s)')
+        assert sql.replace("`", '"').endswith('id" >= %s)')
         assert expected not in keys.exclude(**{f"{path}__created_at__gte": MOMENTS[1]})
     assert Post.objects.filter(comments__id__created_at__year__gt=2020).count() == 2
     assert list(pickle.loads(pickle.dumps(found))) == [order.pk]

@@ -49,11 +49,11 @@ def test_a_clock_stepped_back_neither_stalls_nor_repeats(machine, back, restart)
 
 def test_time_returns_to_the_hosts_once_that_has_caught_up(machine):
     process = machine.process()
-    process.draw()
+    process.draw(1)
     machine.booted_at -= 1
     for _ in range(30):
         machine.uptime += 1
-        (last,) = process.draw()
+        (last,) = process.draw(1)
     assert decode(last).created_at.timestamp() == pytest.approx(
         machine.booted_at + machine.uptime, abs=0.002
     )
@@ -77,7 +77,7 @@ def test_power_loss_with_the_clock_set_back(machine, monkeypatch):
     machine.file.write_bytes(on_disk[-1])
     machine.uptime = 100.0
     monkeypatch.setattr(fixed, "boot_id", lambda: b"another boot")
-    assert machine.process().draw()[0] > before[-1]
+    assert machine.process().draw(1)[0] > before[-1]
 
 
 @pytest.mark.parametrize(
@@ -91,16 +91,16 @@ def test_power_loss_with_the_clock_set_back(machine, monkeypatch):
     ],
 )
 def test_a_damaged_file_is_refused_and_kept(machine, damage):
-    machine.process().draw()
+    machine.process().draw(1)
     machine.file.write_bytes(damaged := damage(machine.file.read_bytes()))
     with pytest.raises(WorkerUnavailable, match=r"worker-7.state is damaged.*delete the file"):
-        machine.process().draw()
+        machine.process().draw(1)
     assert machine.file.read_bytes() == damaged
 
 
 def test_a_file_deleted_or_replaced_under_a_running_process(machine):
     process = machine.process()
-    process.draw()
+    process.draw(1)
     old = machine.file.read_bytes()
     machine.issue(process, 2)
     machine.file.unlink()
@@ -114,19 +114,21 @@ def test_a_file_deleted_or_replaced_under_a_running_process(machine):
 def test_a_folder_that_cannot_be_written(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(WorkerUnavailable, match=r"cannot be used.*STATE_DIR"):
-        Machine(tmp_path / "file" / "state").process().draw()
+        Machine(tmp_path / "file" / "state").process().draw(1)
 
 
 def test_a_file_that_stays_locked(machine):
-    machine.process().draw()
+    machine.process().draw(1)
     with pytest.raises(WorkerUnavailable, match="stayed locked"):
-        StateFile(machine.folder, 7).use(lambda descriptor: patiently(machine.process().draw))
+        StateFile(machine.folder, 7).use(
+            lambda descriptor: patiently(lambda: machine.process().draw(1))
+        )
 
 
 def test_another_layout_is_refused(machine):
-    machine.process().draw()
+    machine.process().draw(1)
     with pytest.raises(WorkerUnavailable, match="snowflake change-layout"):
-        machine.process(Layout.preset("tsid")).draw()
+        machine.process(Layout.preset("tsid")).draw(1)
 
 
 def test_the_last_tick_works_and_the_next_raises(machine):

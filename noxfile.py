@@ -1,0 +1,25 @@
+"""The versions that `make test` does not cover. It runs Django 5.2 on Python 3.11."""
+
+import nox
+
+nox.options.default_venv_backend = "virtualenv"
+nox.options.reuse_venv = "yes"
+nox.options.download_python = "never"
+nox.options.error_on_missing_interpreters = True
+
+PROJECT = nox.project.load_toml("pyproject.toml")
+
+
+@nox.session
+@nox.parametrize(("python", "django"), [("3.12", "6.0"), ("3.13", "6.1")])
+def tests(session: nox.Session, django: str) -> None:
+    needed = nox.project.dependency_groups(PROJECT, "test")
+    session.install("--editable", ".[drf,postgres]", f"django~={django}.0", "mysqlclient", *needed)
+    session.run("pytest", "--numprocesses", "4", *session.posargs)
+
+
+@nox.session(python="3.14t")
+def threads(session: nox.Session) -> None:
+    """The fast path takes no lock, so it has to hold without the GIL."""
+    session.install("--editable", ".")
+    session.run("python", "-X", "gil=0", "-m", "unittest", "tests.unit.test_threads")

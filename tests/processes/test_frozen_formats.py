@@ -1,0 +1,100 @@
+"""What earlier releases stored still opens. The samples in tests/frozen are never edited."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from django_snowflake import SnowflakeError, decode
+from django_snowflake.fields import SnowflakeField
+from tests.conftest import on
+from tests.support.site import RemoteError, sqlite
+
+FROZEN = Path(__file__).parents[1] / "frozen/v1"
+UPGRADE = "format '?2'?, and this release knows format 1. Upgrade"
+
+
+@pytest.fixture
+def execute(site, vendor, request):
+    def on_server(script):
+        server = request.getfixturevalue(vendor)
+        for statement in [script] if vendor == "postgresql" else script.strip(";\n").split(";\n"):
+            server.sql(statement, site.database["NAME"])
+
+    def in_file(script):
+        with closing(sqlite3.connect(f"{site.database['NAME']}-snowflake")) as connection:
+            connection.executescript(script)
+
+    return in_file if vendor == "sqlite" else on_server
+
+
+@on()
+def test_lease_table(site, execute):
+    execute((FROZEN / "leases.sql").read_text())
+    site.snowflake(LEASE_POOL="0-2", LEASE_TIMEOUT=600)
+    found = {id_: (row["state"], row["host"], row["note"]) for id_, row in site.leases().items()}
+    assert found == {
+        0: ("reserved", None, "billing"),
+        1: ("active", "web", ""),
+        2: ("free", "web", ""),
+    }
+    assert decode(site.process()("next_id()")).worker_id == 2
+    execute("UPDATE django_snowflake_lease SET token = '2' WHERE worker_id = -1")
+    with pytest.raises(RemoteError, match=UPGRADE):  # At once, since waiting cannot help.
+        site.process()("next_id()")
+    assert "Upgrade" in site.refusal("snowflake_lease")
+
+
+@on()
+def test_ticket_table(site, execute):
+    execute((FROZEN / "tickets.sql").read_text())
+    site.settings(DATABASES={"default": site.database, "b": sqlite(site.folder / "b")})
+    site.snowflake(TICKET_SERVERS="default,b", TICKET_BLOCK=1)
+    draw = "from django_snowflake.tickets import *; next_tickets('orders', 3)"
+    assert site.process()(draw) == [2, 43, 45]
+    execute("UPDATE django_snowflake_ticket SET high_water = 2 WHERE name = '#server'")
+    assert "format 2, and this release knows format 1" in site.refusal("snowflake_ticket", "sync")
+
+
+def test_state_file(site):
+    state = Path(shutil.copy(FROZEN / "worker-7.state", site.folder))
+    site.snowflake(WORKER_ID=7, STATE_DIR=str(site.folder))
+    # It was written before a reboot, with a ceiling ten seconds into 2070.
+    assert f"{decode(site.process()('next_id()')).created_at:%F %T}" == "2070-01-01 00:00:10"
+    state.write_bytes(b"DJSNOWFL\x02\0\0\0" + b"whatever a later release keeps")
+    with pytest.raises(RemoteError, match=UPGRADE):
+        site.process()("next_id()")
+
+
+@on("postgresql")
+def test_sql_functions(site, execute, postgresql):
+    execute((FROZEN / "functions.sql").read_text())
+    site.migration("0001_initial", "CreateIdFunction(worker_id=7)")
+    site.manage("migrate")
+    assert site.leases()[7]["state"] == "reserved"
+    ((id_, created_at),) = postgresql.sql(
+        "SELECT id, snowflake_created_at(id) FROM snowflake_next_id() id", site.database["NAME"]
+    )
+    assert (decode(id_).worker_id, decode(id_).created_at, created_at.year) == (7, created_at, 2070)
+    site.manage("migrate", "app", "zero")
+    execute((FROZEN / "functions.sql").read_text().replace("format 1;", "format 2;"))
+    assert "format 2, and this release knows format 1" in site.refusal("migrate")
+
+
+@on("postgresql")
+def test_migrations(site):
+    site.write("app/migrations/__init__.py", "")
+    site.write("app/migrations/0001_initial.py", (FROZEN / "migration.py.txt").read_text())
+    site.write("app/models.py", (FROZEN / "models.py.txt").read_text())
+    site.settings(DATABASE_ROUTERS=["django_snowflake.sharding.ShardRouter"])
+    site.snowflake(LAYOUT="sharded", SHARDS={"0-9": "default"})
+    site.manage("makemigrations", "--check")
+    site.manage("migrate")
+    assert site.process()("""
+        post = Post.objects.create()
+        [post.number, post.code > post.id, Photo.objects.create(user_id=13).decoded_id.shard]
+    """) == [1, True, 3]
+    with pytest.raises(SnowflakeError, match=UPGRADE):
+        SnowflakeField(format_version=2)

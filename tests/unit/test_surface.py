@@ -1,0 +1,95 @@
+"""What is public. A line may be added to tests/frozen/surface.txt, but never changed or removed."""
+
+import inspect
+import pkgutil
+import re
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from django.core.management import load_command_class
+
+import django_snowflake
+from django_snowflake import conf
+from tests.support.docs import ROOT
+
+PACKAGE = Path(django_snowflake.__file__).parent
+REFERENCE = ROOT / "docs/reference"
+
+
+def public():
+    found = pkgutil.walk_packages(django_snowflake.__path__, "django_snowflake.")
+    for module in map(import_module, ["django_snowflake", *(each.name for each in found)]):
+        for name in getattr(module, "__all__", ()):
+            yield module.__name__, name, getattr(module, name)
+
+
+def parameters(function):
+    signature = inspect.signature(function)
+    bare = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
+    return str(inspect.Signature([each for each in bare if each.name != "self"]))
+
+
+def described_names():
+    for module, name, value in public():
+        function = vars(value).get("__init__") if isinstance(value, type) else value
+        yield f"{module}.{name}{parameters(function) if inspect.isfunction(function) else ''}"
+
+
+def flags():
+    for command in ("snowflake", "snowflake_lease", "snowflake_ticket"):
+        parser = load_command_class("django_snowflake", command).create_parser("", command)
+        for action, subparser in parser._subparsers._group_actions[0].choices.items():
+            own = [each for each in subparser._actions[1:] if each.help != "==SUPPRESS=="]
+            yield command, action, [flag for each in own for flag in each.option_strings]
+
+
+def setting_names(settings):
+    settings.SNOWFLAKE = {"?": 1}
+    return re.findall(r"[A-Z_]{2,}", conf.read()[1][0].hint)
+
+
+def test_the_surface_is_pinned(settings):
+    assert [
+        *described_names(),
+        *(" ".join(["manage.py", command, action, *own]) for command, action, own in flags()),
+        *(f"SNOWFLAKE[{name}]" for name in setting_names(settings)),
+    ] == (ROOT / "tests/frozen/surface.txt").read_text().splitlines()
+
+
+def test_the_reference_lists_all_of_it(settings):
+    api, commands = (REFERENCE / "api.md").read_text(), (REFERENCE / "commands.md").read_text()
+    assert [name for _, name, _ in public() if not re.search(f"`{name}[`(]", api)] == []
+    for command, action, own in flags():
+        row = re.search(rf"## {command}\n.*?\| `{action}\b(.*?)`", commands, re.DOTALL)[1]
+        assert [flag for flag in own if flag not in f"{row} --no-input"] == []
+    keys = re.findall(r"^\| `([A-Z_]+)`", (REFERENCE / "settings.md").read_text(), re.MULTILINE)
+    assert sorted(keys) == sorted(setting_names(settings))
+    source = "".join(path.read_text() for path in PACKAGE.rglob("*.py"))
+    documented = re.findall(r"`([EW]\d{3})`", (REFERENCE / "checks-and-errors.md").read_text())
+    assert set(documented) == set(re.findall(r"django_snowflake\.([EW]\d{3})", source))
+
+
+def test_it_needs_nothing_that_only_posix_has(tmp_path):
+    script = """if True:
+        import mmap, os, pkgutil, sys, types
+        import django, django.contrib.admin, django.core.management.base
+        from django.conf import settings
+
+        database = {"ENGINE": "django.db.backends.sqlite3", "NAME": "db"}
+        settings.configure(DATABASES={"default": database}, INSTALLED_APPS=["django_snowflake"])
+        del os.fork, os.register_at_fork, os.O_DIRECTORY, os.pread, os.pwrite, os.getuid
+        del mmap.MAP_PRIVATE
+        sys.modules.update(dict.fromkeys(["fcntl", "grp", "pwd", "resource", "termios"]))
+        real, sys.platform = sys.platform, "win32"
+        import django_snowflake
+        sys.platform = real
+        django_snowflake.core.forks.sys = types.SimpleNamespace(platform="win32")
+        django.setup()
+        for module in pkgutil.walk_packages(django_snowflake.__path__, "django_snowflake."):
+            if "adapters" not in module.name and "rest_framework" not in module.name:
+                __import__(module.name)
+        print(django_snowflake.next_id())
+    """
+    assert int(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)) > 10**18
