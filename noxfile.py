@@ -22,4 +22,4 @@ def tests(session: nox.Session, django: str) -> None:
 def threads(session: nox.Session) -> None:
     """The fast path takes no lock, so it has to hold without the GIL."""
     session.install("--editable", ".")
-    session.run("python", "-X", "gil=0", "-m", "unittest", "tests.unit.test_threads")
+    session.run("python", "-m", "unittest", "tests.unit.test_threads", env={"PYTHON_GIL": "0"})

@@ -160,6 +160,9 @@ class World:
         self.violation = None  # Kept for later, since a heartbeat catches whatever is raised.
         self.processes = [Process(self) for _ in range(3)]
 
+    def close(self):
+        self.wrapper.connection.close()
+
     @property
     def database_time(self):
         return self.time + self.database_error

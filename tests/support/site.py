@@ -97,6 +97,8 @@ class Site:
             "DJANGO_SETTINGS_MODULE": "settings",
             "PYTHONPATH": str(folder),
             "PYTHONDONTWRITEBYTECODE": "",
+            # Python 3.12 warns of a fork beside a thread, and makemigrations of a database down.
+            "PYTHONWARNINGS": "error,ignore:This process,ignore:Got an error checking",
             "XDG_STATE_HOME": str(folder / "state"),
         }
         self._processes = []

@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
@@ -35,7 +37,7 @@ class Simulation(RuleBasedStateMachine):
 
     def teardown(self):
         if self.world:
-            self.world.wrapper.connection.close()
+            self.world.close()
             if self.issued is not None:
                 self.issued.append(len(self.world.issued))
 
@@ -152,8 +154,13 @@ def test_it_finds_a_missing_token_comparison(monkeypatch):
         simulate(2000, mutate=without("token"))
 
 
-def test_a_restored_copy_does_not_give_back_the_originals_window():
-    world = World(tick_ms=1, workers=1, mutate=str)
+@pytest.fixture
+def world():
+    with closing(World(tick_ms=1, workers=1, mutate=str)) as world:
+        yield world
+
+
+def test_a_restored_copy_does_not_give_back_the_originals_window(world):
     process = world.processes[0]
     process.beat()
     before = world.pool.table.rows()
@@ -162,8 +169,7 @@ def test_a_restored_copy_does_not_give_back_the_originals_window():
     assert world.pool.table.rows() == before != {}
 
 
-def test_a_pause_in_mid_beat_is_followed_by_another_beat_at_once():
-    world = World(tick_ms=1, workers=1, mutate=str)
+def test_a_pause_in_mid_beat_is_followed_by_another_beat_at_once(world):
     process = world.processes[0]
     process.beat()
     process.link.fault = "pause after"
