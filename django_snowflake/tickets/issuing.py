@@ -4,12 +4,14 @@ import threading
 from collections import Counter
 from typing import Any
 
+from django.apps import apps
+
 from .. import conf, runtime
 from ..core.forks import PerProcess
 from ..workers.database import only_in_memory
 from .floors import fields_by_sequence, highest, highest_under_test
+from .server import Server
 from .stock import Fetcher, Stock
-from .table import Server
 
 MAX_NAME = 200
 
@@ -60,8 +62,10 @@ def draw(name: str, wanted: int, *fields: Any) -> list[int]:
     """From one to `wanted` numbers, above what `fields` and the sequence's other fields hold."""
     name, stocks = check_name(name), _stocks.get()
     testing = runtime.under_test()
-    if name in stocks and not testing:
-        return stocks[name].draw(wanted)
+    # A stock from before the models were loaded knows nothing of their tables.
+    key = name if apps.models_ready else f"#{name}"
+    if key in stocks and not testing:
+        return stocks[key].draw(wanted)
     filled = list({str(f): f for f in (*fields_by_sequence()[name], *fields)}.values())
     if testing or only_in_memory():
         floor = highest_under_test(filled)  # Each time, since each test loads rows of its own.
@@ -72,7 +76,7 @@ def draw(name: str, wanted: int, *fields: Any) -> list[int]:
     fetchers = [
         known.setdefault(alias, Fetcher(Server(alias, config))) for alias in config.ticket_servers
     ]
-    return stocks.setdefault(name, Stock(name, highest(filled), fetchers, config)).draw(wanted)
+    return stocks.setdefault(key, Stock(name, highest(filled), fetchers, config)).draw(wanted)
 
 
 def _drop() -> None:

@@ -16,7 +16,7 @@ from itertools import count, islice
 from ..conf import Config
 from ..core.errors import WorkerUnavailable
 from ..workers.background import Background
-from .table import ListChanged, Server
+from .server import ListChanged, Server
 
 logger = logging.getLogger("django_snowflake")
 

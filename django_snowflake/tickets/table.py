@@ -2,9 +2,6 @@
 
 A number is granted once, because an acknowledged swap of `high_water` from old to new grants
 this server's numbers between the two, and no two servers have the same position.
-
-The roster, a row in the lease database, names the server that took each position. Without it a
-server that has been added, or has lost its table, would start from 1 unnoticed.
 """
 
 from __future__ import annotations
@@ -12,9 +9,8 @@ from __future__ import annotations
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from ..conf import Config
 from ..core.text import MAX_ID
 from ..workers.database import Database, Refused, Session
 
@@ -30,12 +26,6 @@ HEADER = "#server"  # Its note is "token position count".
 ROSTER = "#roster"  # Its note is the token at each position.
 VACANT = "-"
 
-RECONFIGURE = "stop every process and run `manage.py snowflake_ticket reconfigure`"
-
-
-class ListChanged(Refused):
-    """TICKET_SERVERS is not the list that its servers remember."""
-
 
 @dataclass(frozen=True, slots=True)
 class Row:
@@ -46,16 +36,19 @@ class Row:
 
 @dataclass(frozen=True, slots=True)
 class Place:
-    """Server `position` of `count`, from 1. A server that issues nothing is 0 of 0."""
+    """Server `position` of `count`, from 1. A blank server is 0 of 0."""
 
     position: int = 0
     count: int = 0
 
     def __str__(self) -> str:
-        return f"server {self.position} of {self.count}"
+        return "retired" if self == RETIRED else f"server {self.position} of {self.count}"
 
     def first_after(self, number: int) -> int:
         return number + 1 + (self.position - number - 1) % self.count
+
+
+RETIRED = Place(-1, -1)  # Unlike a blank server, it cannot take a place by itself.
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,53 +141,3 @@ class TicketDatabase(Database):
     def table(self) -> Iterator[TicketTable]:
         with self.session() as session:
             yield TicketTable(session, self.alias)
-
-
-class Server:
-    """An entry of TICKET_SERVERS."""
-
-    def __init__(self, alias: str, config: Config) -> None:
-        self.alias = alias
-        self.place = Place(config.ticket_servers.index(alias) + 1, len(config.ticket_servers))
-        self._database = TicketDatabase(alias, config.lease_timeout)
-        self._roster_database = TicketDatabase(config.lease_database, config.lease_timeout)
-
-    @contextmanager
-    def open(self) -> Iterator[TicketTable]:
-        """Connect, and make sure that the server has the place which the settings give it."""
-        with self._database.table() as table:
-            while not (header := table.own_header()).place.count:
-                self._enrol(header.token)
-                table.swap(header.row, replace(header, place=self.place).row)
-            if header.place != self.place:
-                raise self._changed(f"has been {header.place}")
-            yield table
-
-    def _enrol(self, token: str) -> None:
-        index = self.place.position - 1
-        with self._roster_database.table() as table:
-            table.create()
-            while True:
-                old = table.row(ROSTER)
-                tokens = old.note.split() if old else [VACANT] * self.place.count
-                if len(tokens) != self.place.count:
-                    raise self._changed(f"is new to a list of {len(tokens)}")
-                if tokens[index] == token:
-                    return
-                if token in tokens:
-                    raise self._changed(f"has been server {tokens.index(token) + 1}")
-                if tokens[index] != VACANT:
-                    raise Refused(
-                        f"The database {self.alias!r} is not the one that has been {self.place}, "
-                        "or has lost its ticket table, so it would issue numbers again. Bring "
-                        f"the old one back, or {RECONFIGURE}."
-                    )
-                tokens[index] = token
-                table.swap(old, Row(ROSTER, FORMAT, " ".join(tokens)))
-
-    def _changed(self, past: str) -> ListChanged:
-        return ListChanged(
-            f'The database {self.alias!r} {past}, but SNOWFLAKE["TICKET_SERVERS"] makes it '
-            f"{self.place}, whose numbers could repeat earlier ones. Restore the list, or "
-            f"{RECONFIGURE}."
-        )

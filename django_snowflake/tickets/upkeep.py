@@ -8,7 +8,8 @@ from dataclasses import replace
 from ..conf import Config
 from ..workers.database import Refused
 from .floors import fields_by_sequence, highest
-from .table import FORMAT, ROSTER, VACANT, Place, Row, Server, TicketDatabase
+from .server import Server
+from .table import FORMAT, RETIRED, ROSTER, VACANT, Place, Row, TicketDatabase
 
 
 def table_floors(names: Sequence[str] = ()) -> dict[str, int]:
@@ -69,12 +70,12 @@ def reconfigure(config: Config, retired: Sequence[str], *, force: bool) -> list[
         for alias in listed:
             for name, floor in floors.items():
                 tables[alias].advance(name, floor)
+        keeper.create()
+        keeper.swap(roster, Row(ROSTER, FORMAT, " ".join(listed_tokens)))
         for alias, header in headers.items():
             if header.token not in listed_tokens:
-                tables[alias].swap(header.row, replace(header, place=Place()).row)
+                tables[alias].swap(header.row, replace(header, place=RETIRED).row)
         for alias in listed:
             header = headers[alias]
             tables[alias].swap(header.row, replace(header, place=Server(alias, config).place).row)
-        keeper.create()
-        keeper.swap(roster, Row(ROSTER, FORMAT, " ".join(listed_tokens)))
     return lost

@@ -2,16 +2,15 @@
 
 import math
 import os
-import socket
-import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, Literal
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-from ..core.forks import PerProcess
+from . import fork_gate
+from .watchdog import hanging_up
 
 Trouble = Literal["missing", "denied", "read-only"]
 
@@ -66,27 +65,8 @@ class PostgreSQL(Dialect):
 
     @contextmanager
     def connected(self, wrapper: BaseDatabaseWrapper, timeout: float) -> Iterator[None]:
-        # The driver has no read timeout, so a server that goes silent is hung up on. The
-        # duplicate socket cannot be closed by the driver and reused for something else.
-        with (
-            super().connected(wrapper, timeout),
-            socket.socket(fileno=socket.dup(wrapper.connection.fileno())) as line,
-        ):
-
-            def hang_up() -> None:
-                with suppress(OSError):
-                    line.shutdown(socket.SHUT_RDWR)
-
-            watchdog = threading.Timer(timeout, hang_up)
-            watchdog.daemon = True
-            with suppress(RuntimeError):  # Python 3.12 starts no thread during exit.
-                watchdog.start()
-            try:
-                yield
-            finally:
-                watchdog.cancel()
-                if watchdog.is_alive():
-                    watchdog.join()
+        with super().connected(wrapper, timeout), hanging_up(wrapper, timeout):
+            yield
 
     def execute(self, cursor: Any, sql: str, params: Sequence[object], timeout: float) -> None:
         # Sent as one message this is one transaction, so it holds no lock while the client is
@@ -154,23 +134,8 @@ class SQLite(Dialect):
 
     @contextmanager
     def connected(self, wrapper: BaseDatabaseWrapper, timeout: float) -> Iterator[None]:
-        with _sqlite_in_use.get(), super().connected(wrapper, timeout):
+        with fork_gate.file_open(), super().connected(wrapper, timeout):
             yield
 
-
-# SQLite keeps its file locks in process memory, where a child would find them held for ever.
-# So a fork waits, for a while, until the file is closed.
-_sqlite_in_use = PerProcess(lambda: threading.RLock())  # noqa: PLW0108 - gevent may replace it.
-
-
-def _resume_after_fork() -> None:
-    with suppress(RuntimeError):  # The wait timed out, so there is nothing to release.
-        _sqlite_in_use.get().release()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=lambda: _sqlite_in_use.get().acquire(timeout=5), after_in_parent=_resume_after_fork
-    )
 
 DIALECTS: dict[str, Dialect] = {"postgresql": PostgreSQL(), "mysql": MySQL(), "sqlite": SQLite()}

@@ -147,9 +147,10 @@ def test_a_holder_that_slept_through_a_layout_change_issues_nothing(site):
     sleeper = site.process()
     sleeper("next_id()")
     sleeper.send("""
-        from django_snowflake.workers.dialects import _sqlite_in_use
-        with _sqlite_in_use.get():  # So that it is not stopped with the file locked.
-            os.kill(os.getpid(), signal.SIGSTOP)
+        from django_snowflake.workers import fork_gate
+        fork_gate.shut()  # So that it is not stopped with the file locked.
+        os.kill(os.getpid(), signal.SIGSTOP)
+        fork_gate.reopen()
     """)
     site.snowflake(LAYOUT="twitter")
     wait_for(lambda: site.try_manage("snowflake", "change-layout", "--noinput").returncode == 0)

@@ -202,9 +202,10 @@ def test_multiprocessing_children_release_their_leases(site, method):
     site.write(
         "main.py",
         f"""
-        import json, multiprocessing
+        import django, json, multiprocessing
         from django_snowflake import next_id, next_ids
 
+        django.setup()
         if __name__ == "__main__":
             runs = [[next_id()]]
             with multiprocessing.get_context({method!r}).Pool(2, maxtasksperchild=1) as pool:

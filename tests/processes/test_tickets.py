@@ -1,5 +1,8 @@
 import json
+import sqlite3
+from contextlib import closing
 from itertools import chain
+from pathlib import Path
 
 import pytest
 
@@ -193,6 +196,62 @@ def test_a_server_that_lost_its_table_does_not_start_again(site):
     assert "--force" in site.refusal("snowflake_ticket", "reconfigure")
     assert "--above" in site.try_manage("snowflake_ticket", "reconfigure", "--force").stderr
     assert draw(site, 2) == [11, 10]
+
+
+@pytest.mark.parametrize(("first", "lease_database"), [("default", "default"), ("a", "c")])
+def test_a_table_lost_together_with_the_roster_is_noticed(site, first, lease_database):
+    site.snowflake(TICKET_SERVERS=[first, "b"], TICKET_BLOCK=1)
+    draw(site, 4)
+    site.snowflake(LEASE_DATABASE=lease_database)
+    Path(f"{site.database['NAME'] if first == 'default' else site.folder / 'a'}-snowflake").unlink()
+    process = site.process()
+    assert process("next_tickets('t', 3)") == [6, 8, 10]
+    assert "no roster" in process.log
+
+
+def test_a_retired_lease_database_stays_retired(site):
+    before = draw(site, 3)
+    site.snowflake(LEASE_DATABASE="a")
+    site.manage("snowflake_ticket", "reconfigure", "--retire", "default")
+    assert min(draw(site, 3)) > max(before)
+    site.snowflake(LEASE_DATABASE="default")
+    with pytest.raises(RemoteError, match="'default' has been retired"):
+        draw(site)
+
+
+def test_a_server_that_has_not_had_a_turn_stands_in_for_a_locked_lease_database(site):
+    site.snowflake(TICKET_SERVERS="default,b", TICKET_BLOCK=1, LEASE_TIMEOUT=10)
+    (first,) = draw(site)
+    with closing(sqlite3.connect(f"{site.database['NAME']}-snowflake")) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        assert draw(site)[0] in {2, 4} - {first}
+
+
+def test_a_server_that_is_silent_from_the_start_is_passed_over(site, new_database):
+    with Proxy(new_database("postgresql")) as proxy:
+        proxy.mode = "silent"
+        site.settings(DATABASES={"default": site.database, "b": proxy.settings})
+        site.snowflake(TICKET_SERVERS="default,b")
+        assert draw(site, 2) == [1, 3]
+
+
+@on("postgresql")
+def test_the_timeout_is_for_a_statement_and_not_for_a_whole_command(site):
+    site.snowflake(LEASE_TIMEOUT=1)
+    assert site.process()("""
+        from django_snowflake import conf
+        from django_snowflake.tickets import upkeep
+        upkeep.table_floors = lambda: time.sleep(1.5) or {"t": 70}  # A slow table.
+        upkeep.reconfigure(conf.get(), [], force=False), next_ticket("t")
+    """) == [[], 71]
+
+
+def test_a_draw_while_models_are_imported_does_not_hide_their_rows(site):
+    site.migrate()
+    site.process()("Order.objects.create(id=500).id")
+    site.models(ORDER + "next_ticket('app.order.id')")
+    site.env["PYTHONWARNINGS"] += ",ignore:Accessing the database during app initialization"
+    assert site.process()("Order().id") == 501
 
 
 def test_one_database_under_two_aliases(site):

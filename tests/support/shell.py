@@ -30,3 +30,4 @@ for line in sys.stdin:
     except Exception as error:
         answer = {"error": f"{type(error).__name__}: {error}", "trace": traceback.format_exc()}
     print(json.dumps(answer, default=str), file=answers, flush=True)
+answers.close()
