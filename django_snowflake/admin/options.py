@@ -17,6 +17,7 @@ from ..core.layout import DecodedId
 from ..core.text import pasted_id
 from ..fields import snowflake_key
 from ..messages import translated
+from ..orm.base import IdField
 from ..orm.paths import id_field
 from .columns import exact
 from .filters import SnowflakeTimeFilter
@@ -116,7 +117,13 @@ class SnowflakeAdminMixin(SnowflakeInlineMixin, _ModelAdmin):
             return []
         field = id_field(self.opts.pk)
         key = [field.name] if field and field in self.opts.fields and not field.editable else []
-        return [*key, *(_PARTS if snowflake_key(self.model) else ())]
+        others = [other.name for other in self._other_ids() if not other.editable]
+        return [*key, *others, *(_PARTS if snowflake_key(self.model) else ())]
+
+    def _other_ids(self) -> list[Any]:
+        """The columns that name a row as its key does, such as an order's number."""
+        fields = (field for field in self.opts.fields if isinstance(field, IdField))
+        return [field for field in fields if field.auto and field.unique and not field.primary_key]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         details = self._details(obj)
@@ -132,7 +139,9 @@ class SnowflakeAdminMixin(SnowflakeInlineMixin, _ModelAdmin):
 
     def get_search_fields(self, request: HttpRequest) -> Any:
         names = [id_search(self.model, name) or name for name in super().get_search_fields(request)]
-        return list(dict.fromkeys(filter(None, [*names, id_search(self.model, "pk")])))
+        ids = ["pk", *(field.name for field in self._other_ids())]
+        names += filter(None, (id_search(self.model, name) for name in ids))
+        return list(dict.fromkeys(names))
 
     def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
         try:

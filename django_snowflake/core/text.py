@@ -50,7 +50,9 @@ def pasted_id(value: object) -> int:
         return exact_id(value)
     _check_length(value)
     text = _bare(value)
-    if _GROUPED.fullmatch(text):
+    if text.endswith((",", ";")) and (item := _bare(text[:-1])).isdecimal():  # From a list.
+        text = item
+    elif _GROUPED.fullmatch(text):
         text = re.sub(r"\D", "", text)
     return exact_id(text)
 

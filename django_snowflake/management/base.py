@@ -1,6 +1,8 @@
 """What the commands share: subcommands, errors without tracebacks, and tables."""
 
 import json
+import os
+import sys
 from argparse import SUPPRESS
 from collections.abc import Callable, Sequence
 from copy import copy
@@ -37,6 +39,14 @@ class ActionCommand(BaseCommand):
             return action
 
         self.add_actions(add)
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        try:
+            super().run_from_argv(argv)
+            sys.stdout.flush()
+        except BrokenPipeError:  # The reader, such as `head`, has had enough.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Exit flushes again.
+            sys.exit(1)
 
     def handle(self, *args: Any, **options: Any) -> None:
         try:

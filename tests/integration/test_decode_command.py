@@ -52,6 +52,11 @@ def test_standard_input(encoding):
     assert [row["id"] for row in rows] == [ID, ID]
 
 
+def test_items_copied_from_a_list():
+    rows = json.loads(run("decode", f"{ID},", f'"{ID}",', f"{ID} ;", "--json"))
+    assert [row["id"] for row in rows] == [ID] * 3
+
+
 def test_a_bad_line_is_named_and_the_rest_is_decoded():
     out, err = StringIO(), StringIO()
     stdin = StringIO(f"1.54182E+18\n{ID}\n\x1b[2J\n")

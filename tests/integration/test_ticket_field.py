@@ -101,3 +101,12 @@ def test_admin_shows_it_exactly_and_without_a_time(admin_client, settings):
     html = admin_client.get("/admin/testapp/invoice/1234567/change/").text
     assert '<div class="readonly">1234567</div>' in html
     assert "snowflake_created_at" not in html + page.text
+
+
+def test_admin_finds_and_shows_a_number_that_is_not_the_key(admin_client, settings):
+    settings.USE_THOUSAND_SEPARATOR = True
+    Invoice.objects.bulk_create([Invoice(id=1, number=7654321), Invoice(id=2, number=7654322)])
+    page = admin_client.get("/admin/testapp/invoice/", {"q": "7654321"})
+    assert [invoice.id for invoice in page.context["cl"].result_list] == [1]
+    html = admin_client.get("/admin/testapp/invoice/1/change/").text
+    assert html.count('<div class="readonly">7654321</div>') == 1

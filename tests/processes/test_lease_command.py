@@ -102,3 +102,12 @@ def test_a_role_that_may_not_create_tables(site, postgresql):
     postgresql.sql(f"REVOKE INSERT, UPDATE ON django_snowflake_lease FROM {role}", name)
     assert "denied access" in site.refusal("snowflake", "new")
     postgresql.sql(f"DROP OWNED BY {role}; DROP ROLE {role}", name)
+
+
+def test_a_reader_that_stops_early_causes_no_traceback(site):
+    assert site.process()("""
+        import subprocess
+        command = f"{sys.executable} -m django snowflake new 100000 | head -1"
+        done = subprocess.run(command, shell=True, capture_output=True, text=True)
+        done.stdout.strip().isdigit(), done.stderr
+    """) == [True, ""]

@@ -42,7 +42,7 @@ def demo(folder, **env):
     try:
         wait_for(lambda: listening(port) or server.poll() is not None, 90)
         assert server.poll() is None, log.read_text()
-        password = re.search(r"with the password (\S+)", log.read_text())[1]
+        password = re.search(r"with the new password (\S+)", log.read_text())[1]
         yield SimpleNamespace(
             url=f"http://127.0.0.1:{port}", password=password, output=log.read_text()
         )

@@ -58,7 +58,9 @@ def test_rounded_ids_are_refused(text):
         SnowflakeIdField().clean(text)
 
 
-@pytest.mark.parametrize("text", ["12,34", "1,234.567", "1 2", "123\u00b2", "12\n34", "0x10"])
+@pytest.mark.parametrize(
+    "text", ["12,34", "1,234,", "1,234.567", "1 2", "123\u00b2", "12\n34", "0x10"]
+)
 def test_text_that_only_resembles_an_id(text):
     with pytest.raises(InvalidId):
         pasted_id(text)

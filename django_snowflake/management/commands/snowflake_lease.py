@@ -82,7 +82,8 @@ class Command(ActionCommand):
                 if old is None:
                     outcome = "was not held"
                 elif old.token == RESERVED:
-                    outcome = "is no longer reserved, and rejoins the pool after LEASE_TTL"
+                    ttl = conf.get().lease_ttl
+                    outcome = f"is no longer reserved, and rejoins the pool in {ttl:g} s"
                 else:
                     outcome = "is released, and rejoins the pool when its lease ends"
                 self.stdout.write(f"{row_name(row_id)} {outcome}.")

@@ -97,7 +97,9 @@ class Command(ActionCommand):
         config = conf.get()
         for alias in retire or ():
             if alias not in connections or alias in config.ticket_servers:
-                raise CommandError(f"To be retired, {alias!r} must be in DATABASES but not listed.")
+                raise CommandError(
+                    f"To be retired, {alias!r} must be in DATABASES but not in TICKET_SERVERS."
+                )
         lost = upkeep.reconfigure(config, retire or (), force=force)
         self.stdout.write(f"The ticket servers are now {', '.join(config.ticket_servers)}.")
         if lost:

@@ -35,7 +35,7 @@ class Command(BaseCommand):
         self.stdout.write("\nA new ID, and the lease that it came from")
         call_command("snowflake", "new", stdout=self.stdout)
         call_command("snowflake_lease", stdout=self.stdout)
-        self.stdout.write(f"\nLog in at /admin/ as admin, with the password {password}\n\n")
+        self.stdout.write(f"\nLog in at /admin/ as admin, with the new password {password}\n\n")
 
     @transaction.atomic
     def add_samples(self, author: User) -> None:
