@@ -125,13 +125,14 @@ def test_celery_with_recycled_children(site):
         site.write(
             "tasks.py",
             f"""
-            import os
+            import django, os
             from celery import Celery
             from django_snowflake import next_id, next_ids
 
             url = "redis://127.0.0.1:{redis.port}"
             app = Celery("tasks", broker=url, backend=url)
             if "WORKER" in os.environ:
+                django.setup()
                 next_id()
 
             @app.task
@@ -140,7 +141,8 @@ def test_celery_with_recycled_children(site):
             """,
         )
         command = "celery -A tasks worker -c 2 --max-tasks-per-child 1 --without-mingle"
-        with running(site, command, WORKER="1", C_FORCE_ROOT="1"):
+        warnings = site.env["PYTHONWARNINGS"] + ",ignore:You're running the worker with superuser"
+        with running(site, command, WORKER="1", C_FORCE_ROOT="1", PYTHONWARNINGS=warnings):
             results = site.process()(
                 "import tasks; [r.get(60) for r in [tasks.issue.delay() for _ in range(12)]]"
             )

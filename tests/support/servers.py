@@ -18,6 +18,7 @@ import psycopg
 import pytest
 
 AS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
+SIGKILL = getattr(signal, "SIGKILL", signal.SIGTERM)
 
 
 def missing(what):
@@ -165,7 +166,7 @@ class Postgres(PostgresAt, Server):
 
 class MariaDB(Sql, Server):
     account = "mysql"
-    crash_signal = getattr(signal, "SIGKILL", signal.SIGTERM)
+    crash_signal = SIGKILL
 
     @staticmethod
     def installed():
@@ -208,7 +209,7 @@ class PgBouncer(PostgresAt, Server):
     """In transaction mode, with a single server connection for everybody."""
 
     account = "postgres"
-    crash_signal = signal.SIGQUIT
+    crash_signal = SIGKILL  # Under `make acceptance &` it inherits an ignored SIGQUIT.
 
     def __init__(self, target):
         Server.__init__(self)

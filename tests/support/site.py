@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from textwrap import dedent
 
@@ -36,6 +37,7 @@ class Process:
             start_new_session=True,
         )
         self.pid = self.popen.pid
+        self._unanswered = 0
 
     @property
     def log(self):
@@ -44,11 +46,13 @@ class Process:
 
     def send(self, code):
         print(json.dumps(dedent(code)), file=self.popen.stdin, flush=True)
+        self._unanswered += 1
 
     def receive(self, seconds=90):
         assert select.select([self.popen.stdout], [], [], seconds)[0], f"no answer\n{self.log}"
         line = self.popen.stdout.readline()
         assert line, f"the process ended\n{self.log}"
+        self._unanswered -= 1
         answer = json.loads(line)
         if "error" in answer:
             error = RemoteError(answer["error"])
@@ -73,10 +77,19 @@ class Process:
             os.killpg(self.pid, signal.SIGKILL)  # With any children that it forked.
         self.popen.wait()
 
+    def save_coverage(self):
+        """A killed process leaves no record of the lines that it ran."""
+        idle = self.popen.poll() is None and not self._unanswered
+        if idle and "COVERAGE_PROCESS_CONFIG" in os.environ:
+            with suppress(AssertionError, RemoteError, OSError):  # It is stopped, or is ending.
+                self.send("import coverage; coverage.Coverage.current().save()")
+                self.receive(10)
+
     def close(self):
         self.kill()
         for file in (self.popen.stdin, self.popen.stdout, self._log):
-            file.close()
+            with suppress(BrokenPipeError):
+                file.close()
 
 
 def together(processes, code):
@@ -199,6 +212,7 @@ class Site:
 
     def __exit__(self, *exc_info):
         for process in self._processes:
+            process.save_coverage()
             process.close()
 
 
