@@ -1,10 +1,12 @@
 from typing import Any
 
 from django.apps import AppConfig, apps
+from django.core import checks
 from django.core.management import CommandError
 from django.db.models.signals import post_migrate, pre_migrate
 
-from . import checks, conf, converters  # noqa: F401 - Importing them registers them.
+from . import conf, converters  # noqa: F401 - Importing it registers them.
+from .checks import apis, columns, configuration
 from .core.errors import WorkerUnavailable
 from .orm import sequences
 from .runtime import under_test
@@ -17,6 +19,19 @@ class SnowflakeConfig(AppConfig):
     verbose_name = "Snowflake IDs"
 
     def ready(self) -> None:
+        for check in (
+            configuration.check_settings,
+            configuration.check_name_clash,
+            configuration.check_time_left,
+            configuration.check_lease_database,
+            columns.check_generic_keys,
+            columns.check_plain_columns,
+            apis.check_serializers,
+            apis.check_schema_class,
+        ):
+            checks.register(check, self.name)
+        checks.register(configuration.check_state_dir, self.name, deploy=True)
+        checks.register(columns.check_real_columns, self.name, checks.Tags.database)
         pre_migrate.connect(create_lease_table, sender=self)
         pre_migrate.connect(sequences.note_id_keys, sender=self)
         post_migrate.connect(sequences.restart_counters, sender=self)

@@ -1,35 +1,85 @@
-"""The model field."""
+"""The model fields."""
 
 from collections.abc import Callable
 from typing import Any
 
 from django.apps import apps
 from django.core import checks
+from django.db import models
 from django.utils.translation import gettext_lazy as _
 
 from . import conf
-from .core.layout import Layout, as_layout
-from .orm import hooks  # noqa: F401 - It connects itself.
-from .orm.base import Get, IdField, Pending, Set
+from .core.layout import DecodedId, Layout, as_layout
+from .core.text import MAX_SAFE_INTEGER
+from .orm import hooks
+from .orm.base import Get, IdField, Set
+from .orm.early import EarlyIdField, LazyId
 from .orm.lookups import CreatedAt, Shard, WorkerId
-from .orm.paths import id_field
-from .runtime import next_id, next_id_or
+from .orm.paths import ModelOrInstance, id_field
+from .runtime import next_id, next_id_or, next_ids
 
-__all__ = ["SnowflakeField"]
+__all__ = ["SnowflakeAutoField", "SnowflakeField"]
 
-_id_or_pending = next_id_or(lambda: Pending(next_id))
+_id_or_stand_in = next_id_or(lambda: LazyId(next_id))
 
 
-class SnowflakeField(IdField[Set, Get]):
+class TimeOrderedField(IdField[Set, Get]):
+    """What both kinds of snowflake key have in common: the time inside their values."""
+
+    description = _("Snowflake ID")
+    _needs_worker_bits = True
+
+    @property
+    def layout(self) -> Layout:
+        return conf.get().layout
+
+    def draw(self, count: int) -> list[int]:
+        return [next_id()] if count == 1 else next_ids(count)
+
+    def contribute_to_class(
+        self, cls: type[models.Model], name: str, private_only: bool = False
+    ) -> None:
+        hooks.install()
+        super().contribute_to_class(cls, name, private_only=private_only)
+        if self.primary_key and not cls._meta.abstract and not hasattr(cls, "decoded_id"):
+            cls.decoded_id = property(self._decoded_id)  # type: ignore[attr-defined]
+
+    def _decoded_id(self, instance: models.Model) -> DecodedId | None:
+        """The parts of the key, or None if there is no key yet or a counter gave it."""
+        return self.layout._decode_for_display(getattr(instance, self.attname))
+
+    def check(self, **kwargs: Any) -> list[checks.CheckMessage]:
+        messages = [*super().check(**kwargs), *self._check_installed()]
+        if self.auto and self._needs_worker_bits and not conf.read()[0].layout.worker_bits:
+            messages.append(
+                checks.Error(
+                    'SNOWFLAKE["LAYOUT"] has no worker bits, so two processes would issue the '
+                    "same IDs for this field.",
+                    hint="Choose a layout with worker bits, or let the database issue the IDs: "
+                    "SnowflakeField(auto=False, db_default=NextId()).",
+                    obj=self,
+                    id="django_snowflake.E005",
+                )
+            )
+        return messages
+
+    def _check_installed(self) -> list[checks.CheckMessage]:
+        raise NotImplementedError
+
+
+TimeOrderedField.register_lookup(CreatedAt)
+TimeOrderedField.register_lookup(Shard)
+TimeOrderedField.register_lookup(WorkerId)
+
+
+class SnowflakeField(TimeOrderedField[Set, Get], EarlyIdField[Set, Get]):
     """A 64-bit, time-ordered ID. It is the primary key unless told otherwise.
 
     With auto=False it only stores IDs that something else issued, in the given `layout`.
     """
 
-    description = _("Snowflake ID")
     public_path = "django_snowflake.fields.SnowflakeField"
     non_db_attrs = (*IdField.non_db_attrs, "auto", "layout")
-    _needs_worker_bits = True
 
     def __init__(
         self, *args: Any, auto: bool = True, layout: Layout | str | None = None, **kwargs: Any
@@ -47,8 +97,8 @@ class SnowflakeField(IdField[Set, Get]):
     def layout(self) -> Layout:
         return self._own_layout or conf.get().layout
 
-    def _quick_default(self) -> Callable[[], int | Pending]:
-        return _id_or_pending
+    def _quick_default(self) -> Callable[[], int | LazyId]:
+        return _id_or_stand_in
 
     def deconstruct(self) -> Any:
         name, path, args, kwargs = super().deconstruct()
@@ -58,37 +108,82 @@ class SnowflakeField(IdField[Set, Get]):
             kwargs["layout"] = self._given_layout
         return name, path, args, kwargs
 
-    def check(self, **kwargs: Any) -> list[checks.CheckMessage]:
-        messages = super().check(**kwargs)
-        if not apps.is_installed("django_snowflake"):
-            messages.append(
-                checks.Error(
-                    "SnowflakeField needs the app django_snowflake.",
-                    hint='Add "django_snowflake" to INSTALLED_APPS.',
-                    obj=self,
-                    id="django_snowflake.E003",
-                )
+    def _check_installed(self) -> list[checks.CheckMessage]:
+        if apps.is_installed("django_snowflake"):
+            return []
+        return [
+            checks.Error(
+                "SnowflakeField needs the app django_snowflake.",
+                hint='Add "django_snowflake" to INSTALLED_APPS.',
+                obj=self,
+                id="django_snowflake.E003",
             )
-        if self.auto and self._needs_worker_bits and not conf.read()[0].layout.worker_bits:
-            messages.append(
-                checks.Error(
-                    'SNOWFLAKE["LAYOUT"] has no worker bits, so two processes would issue the '
-                    "same IDs for this field.",
-                    hint="Choose a layout with worker bits, or let the database issue the IDs: "
-                    "SnowflakeField(auto=False, db_default=NextId()).",
-                    obj=self,
-                    id="django_snowflake.E005",
-                )
+        ]
+
+
+class SnowflakeAutoField(TimeOrderedField[Set, Get], models.BigAutoField):
+    """A BigAutoField whose values are snowflakes, drawn as each row is inserted."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **{"primary_key": True} | kwargs)
+
+    def contribute_to_class(  # type: ignore[override]
+        self, cls: type[models.Model], name: str, private_only: bool = False
+    ) -> None:
+        options = cls._meta
+        if options.auto_created or options.db_table == "django_migrations":
+            # No migration ever widens the key of a many-to-many table or of django_migrations,
+            # and nothing refers to one, so they go on counting.
+            self.__class__ = models.BigAutoField  # type: ignore[assignment]
+            self.contribute_to_class(cls, name, private_only=private_only)
+        else:
+            super().contribute_to_class(cls, name, private_only=private_only)
+
+    def deconstruct(self) -> Any:
+        name, path, args, kwargs = super().deconstruct()
+        if type(self) is SnowflakeAutoField and not self.has_db_default():
+            path = "django.db.models.BigAutoField"  # The same column, so there is no migration.
+        return name, path, args, kwargs
+
+    def get_internal_type(self) -> str:
+        # A column cannot have both a counter and a default.
+        return "BigIntegerField" if self.has_db_default() else "BigAutoField"
+
+    def get_default(self) -> object:
+        return None if self.has_db_default() else super().get_default()
+
+    def get_prep_value(self, value: object) -> object:
+        if isinstance(value, float) and MAX_SAFE_INTEGER < abs(value) < 2**64:
+            return value
+        return super().get_prep_value(value)
+
+    def to_python(self, value: object) -> object:
+        number = super().to_python(value)
+        # A form or a fixture must not turn a rounded ID into an exact-looking one.
+        return value if isinstance(value, float) and abs(number) > MAX_SAFE_INTEGER else number
+
+    def _check_installed(self) -> list[checks.CheckMessage]:
+        if apps.is_installed("django_snowflake"):
+            return []
+        keys: list[object] = [model._meta.pk for model in apps.get_models()]
+        if self is not next((key for key in keys if isinstance(key, SnowflakeAutoField)), None):
+            return []  # Once is enough.
+        return [
+            checks.Warning(
+                "The app django_snowflake is not installed, so nothing checks that the columns "
+                "and APIs of this project can hold 64-bit IDs.",
+                hint='Add "django_snowflake" to INSTALLED_APPS.',
+                id="django_snowflake.W005",
             )
-        return messages
+        ]
 
 
-SnowflakeField.register_lookup(CreatedAt)
-SnowflakeField.register_lookup(Shard)
-SnowflakeField.register_lookup(WorkerId)
+def snowflake_field(field: object) -> TimeOrderedField | None:
+    """The snowflake field whose values `field` holds, if it holds any."""
+    source = id_field(field)
+    return source if isinstance(source, TimeOrderedField) else None
 
 
-def snowflake_key(model: Any) -> SnowflakeField | None:
+def snowflake_key(model: ModelOrInstance) -> TimeOrderedField | None:
     """The field that issues a model's primary key, which inheritance may put in a parent."""
-    field = id_field(model._meta.pk)
-    return field if isinstance(field, SnowflakeField) else None
+    return snowflake_field(model._meta.pk)

@@ -5,9 +5,9 @@ from typing import Any
 
 from django.core.serializers.json import DjangoJSONEncoder
 
-__all__ = ["SnowflakeJSONEncoder"]
+from .core.text import MAX_SAFE_INTEGER
 
-_MAX_SAFE_INTEGER = 2**53 - 1
+__all__ = ["SnowflakeJSONEncoder"]
 
 
 class SnowflakeJSONEncoder(DjangoJSONEncoder):
@@ -22,7 +22,7 @@ class SnowflakeJSONEncoder(DjangoJSONEncoder):
 
 def _exact(value: Any) -> Any:
     if isinstance(value, int):
-        return str(int(value)) if abs(value) > _MAX_SAFE_INTEGER else value
+        return str(int(value)) if abs(value) > MAX_SAFE_INTEGER else value
     if isinstance(value, dict):
         return {key: _exact(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -7,8 +7,9 @@ from django.db import models
 from .core.layout import DecodedId
 from .fields import SnowflakeField
 from .orm.queryset import SnowflakeQuerySet
+from .orm.saving import assign_ids
 
-__all__ = ["SnowflakeModel", "SnowflakeQuerySet"]
+__all__ = ["SnowflakeModel", "SnowflakeQuerySet", "assign_ids"]
 
 
 class SnowflakeModel(models.Model):

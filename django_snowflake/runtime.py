@@ -16,6 +16,7 @@ from . import conf
 from .core.forks import PerProcess
 from .core.generator import Block, Generator, NotYet, Source, fast_path, patiently
 from .core.layout import DecodedId, Layout, as_layout
+from .core.text import as_integer
 from .workers.database import Database, only_in_memory
 from .workers.events import Events
 from .workers.exits import call_when_child_exits
@@ -132,16 +133,17 @@ def next_id_or(stand_in: Callable[[], T]) -> Callable[[], int | T]:
     return fast_path(_process, otherwise)
 
 
-def check_batch(count: int) -> None:
-    if not isinstance(count, int) or isinstance(count, bool):
+def batch_size(count: object) -> int:
+    if (size := as_integer(count)) is None:
         raise TypeError(f"The count must be an integer, not {type(count).__name__}.")
-    if not 0 <= count <= MAX_BATCH:
+    if not 0 <= size <= MAX_BATCH:
         raise ValueError(f"The count must be from 0 to {MAX_BATCH:,}. For more, ask again.")
+    return size
 
 
 def next_ids(count: int) -> list[int]:
     """Return `count` new IDs in ascending order, at most 10,000,000."""
-    check_batch(count)
+    count = batch_size(count)
     ids = _draw(count) if count else []
     stepped_back = False
     while len(ids) < count:

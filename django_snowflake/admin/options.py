@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from django.contrib import admin, messages
 from django.contrib.admin.utils import flatten_fieldsets
+from django.db import models
 from django.http import HttpRequest
 from django.utils import formats, timezone
 from django.utils.html import format_html
@@ -116,7 +117,8 @@ class SnowflakeAdminMixin(SnowflakeInlineMixin, _ModelAdmin):
         if obj is None:
             return []
         field = id_field(self.opts.pk)
-        key = [field.name] if field and field in self.opts.fields and not field.editable else []
+        in_form = field and field.editable and not isinstance(field, models.AutoField)
+        key = [field.name] if field and field in self.opts.fields and not in_form else []
         others = [other.name for other in self._other_ids() if not other.editable]
         return [*key, *others, *(_PARTS if snowflake_key(self.model) else ())]
 

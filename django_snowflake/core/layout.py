@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import operator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from .errors import InvalidId, LayoutExhausted
-from .text import pasted_id
+from .text import as_integer, pasted_id
 
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -27,9 +28,9 @@ def to_unix_ms(moment: object) -> int:
         if moment.utcoffset() is None:
             raise ValueError(f"{moment.isoformat()} has no time zone; add one, such as +00:00")
         return (moment - _UNIX_EPOCH) // _MILLISECOND
-    if isinstance(moment, bool) or not isinstance(moment, int):
+    if (unix_ms := as_integer(moment)) is None:
         raise ValueError(f"{moment!r} is not an aware datetime, ISO 8601 text or Unix ms")
-    return moment
+    return unix_ms
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -145,7 +146,7 @@ class Layout:
         for part, value in zip(_PARTS, (shard, worker_id, sequence), strict=True):
             if not 0 <= value < self._size(part):
                 raise ValueError(f"the {part} must be 0 to {self._size(part) - 1}, not {value}")
-            number |= value << self._shift(part)
+            number |= operator.index(value) << self._shift(part)
         return number
 
     def min_id(self, created_at: datetime | str | int) -> int:

@@ -1,11 +1,13 @@
 """IDs as text: the exact form for programs, and the forms that people paste."""
 
+import operator
 import re
 import unicodedata
 
 from .errors import InvalidId
 
 MAX_ID = 2**63 - 1
+MAX_SAFE_INTEGER = 2**53 - 1  # JavaScript, like any float, rounds larger ones.
 MAX_TEXT = 64
 ID_PATTERN = "[0-9]{1,19}"
 
@@ -16,6 +18,16 @@ _ROUNDED = (
     "{!r} is written as a decimal number, so a spreadsheet or JavaScript has probably "
     "rounded it. Copy the ID again from its source, as text."
 )
+
+
+def as_integer(value: object) -> int | None:
+    """Any kind of integer, such as NumPy's, as an int. For a bool or anything else, None."""
+    if isinstance(value, bool):
+        return None
+    try:
+        return int(operator.index(value))  # type: ignore[arg-type]
+    except TypeError:
+        return None
 
 
 def exact_id(value: object) -> int:
@@ -33,15 +45,15 @@ def exact_id(value: object) -> int:
             "JavaScript has probably rounded it. Give the ID as a string of digits.",
             "rounded",
         )
-    if isinstance(value, bool) or not isinstance(value, int):
+    if (number := as_integer(value)) is None:
         raise InvalidId(
             f"An ID is an integer or a string of digits, not {type(value).__name__}.", "type"
         )
-    if value < 0:
+    if number < 0:
         raise InvalidId("An ID cannot be negative. Check it for a stray minus sign.", "negative")
-    if value > MAX_ID:
+    if number > MAX_ID:
         raise InvalidId(f"This is too large for an ID, which is at most {MAX_ID}.", "too_large")
-    return int(value)
+    return number
 
 
 def pasted_id(value: object) -> int:

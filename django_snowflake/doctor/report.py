@@ -25,9 +25,7 @@ CROWDED = 0.9
 
 def examine(ntp_servers: Sequence[str], tolerance_ms: float) -> dict[str, Any]:
     config = conf.read()[0]
-    problems = [
-        f"{message.msg} {message.hint}" for message in checks.run_checks(tags=["django_snowflake"])
-    ]
+    problems = _failed_checks(databases=[])
 
     def attempt(step: Callable[[], Any]) -> Any:
         try:
@@ -43,15 +41,31 @@ def examine(ntp_servers: Sequence[str], tolerance_ms: float) -> dict[str, Any]:
     ]
     if config.worker_id is not None:
         attempt(partial(StateFile(conf.state_dir(config), config.worker_id).verify, config.layout))
+    pool = attempt(partial(_pool, config, problems))
+    readings = [reading for reading in map(attempt, measurements) if reading]
+    # The checks use the project's own connections, which may wait for ever on a silent database.
+    answering = [
+        alias for alias in connections if f"database {alias}" in (r.name for r in readings)
+    ]
+    problems += _failed_checks(databases=answering)
     end = config.layout.ends_at
     return {
         "settings": _settings(config),
         "ends_at": end,
         "years_left": round((end - datetime.now(UTC)) / timedelta(days=365.25), 1),
-        "pool": attempt(partial(_pool, config, problems)),
-        "clocks": _clocks([r for r in map(attempt, measurements) if r], problems),
+        "pool": pool,
+        "clocks": _clocks(readings, problems),
         "problems": list(dict.fromkeys(problems)),
     }
+
+
+def _failed_checks(databases: list[str]) -> list[str]:
+    messages = checks.run_checks(tags=["django_snowflake"], databases=databases)
+    return [
+        f"{f'{message.obj}: ' if message.obj else ''}{message.msg} {message.hint}"
+        for message in messages
+        if not message.is_silenced()
+    ]
 
 
 def _settings(config: conf.Config) -> dict[str, Any]:

@@ -1,14 +1,16 @@
 from collections.abc import Sequence
 from typing import Any
 
+from django.apps import apps
 from django.db import connections, models, router
 from django.db.migrations.operations.base import Operation, OperationCategory
 from django.utils import timezone
 
+from .. import conf
 from ..core.errors import SnowflakeError
 from ..core.layout import to_datetime
 from ..core.text import exact_id
-from ..fields import SnowflakeField, snowflake_key
+from ..fields import TimeOrderedField, snowflake_key
 from ..orm.paths import field_at
 from ..orm.timestamps import as_stored
 from .id_map import COLUMNS, fill_sql, map_table
@@ -47,7 +49,17 @@ class BackdateIds(Operation):
         if not (keys := self._keys(app_label, schema_editor.connection, from_state)):
             return
         connection, model = keys.connection, keys.model
-        layout, timestamp = model._meta.pk.layout, field_at(model, self.timestamp)
+        key, timestamp = snowflake_key(model), field_at(model, self.timestamp)
+        if (
+            key is None
+            and _counts_today(model)
+            and model._base_manager.using(connection.alias).exists()
+        ):
+            raise SnowflakeError(
+                f"The primary key of {self.model_name} is a counter. Make it a SnowflakeAutoField "
+                "or a SnowflakeField first."
+            )
+        layout = key.layout if key else conf.get().layout
         if not isinstance(timestamp, models.DateTimeField) or timestamp.model is not model:
             raise SnowflakeError(f"{self.model_name} has no DateTimeField named {self.timestamp}.")
         if not layout.worker_bits:
@@ -78,9 +90,10 @@ class BackdateIds(Operation):
     def _keys(self, app_label: str, connection: Any, state: Any) -> Keys | None:
         state.clear_delayed_apps_cache()  # Otherwise related models may be out of date.
         model = state.apps.get_model(app_label, self.model_name)
-        if not isinstance(model._meta.pk, SnowflakeField):
+        # Migrations record a SnowflakeAutoField as a BigAutoField.
+        if not isinstance(model._meta.pk, TimeOrderedField | models.BigAutoField):
             raise SnowflakeError(
-                f"The primary key of {self.model_name} is not a SnowflakeField of its own. Alter "
+                f"The primary key of {self.model_name} is not a snowflake field of its own. Alter "
                 "the field first, or name the parent model that has it."
             )
         if not self.allow_migrate_model(connection.alias, model):
@@ -104,6 +117,13 @@ class BackdateIds(Operation):
                 f"{self.model_name}.{self.timestamp} {'; it '.join(found)}. Nothing was changed. "
                 "Give those rows a time between the epoch and now."
             )
+
+
+def _counts_today(historical: type[models.Model]) -> bool:
+    try:
+        return snowflake_key(apps.get_model(historical._meta.label)) is None
+    except LookupError:  # It has been renamed or deleted since.
+        return False
 
 
 def backdated_id(model: Any, old_id: int | str, *, using: str | None = None) -> int | None:

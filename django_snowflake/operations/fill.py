@@ -41,7 +41,7 @@ class FillIds(Operation):
         connection, quote = schema_editor.connection, schema_editor.quote_name
         field = from_state.apps.get_model(app_label, self.model_name)._meta.get_field(self.name)
         model, key = field.model, field.model._meta.pk
-        if not (isinstance(field, IdField) and field.auto):
+        if not (isinstance(field, IdField) and field.early):
             raise SnowflakeError(
                 f"{field} issues no IDs. Name a SnowflakeField or TicketField that does."
             )

@@ -6,7 +6,7 @@ from django.db import models, router, transaction
 
 from ..core.errors import SnowflakeError
 from ..orm.generic import generic_keys, is_narrow
-from ..orm.paths import field_at, id_field
+from ..orm.paths import field_at, source_field
 from .id_map import map_table
 
 
@@ -25,7 +25,7 @@ class Keys:
             and router.allow_migrate_model(connection.alias, other)
         ]
         self._direct = [
-            f for table in tables for f in table._meta.local_fields if id_field(f) is key
+            f for table in tables for f in table._meta.local_fields if source_field(f) is key
         ]
         for path in also:
             label, _, name = path.rpartition(".")
@@ -34,7 +34,9 @@ class Keys:
         # Migrations do not record generic foreign keys, so they are looked up in today's models.
         self._generic = []
         by_label = {table._meta.label: table for table in tables}
-        sharing = {m._meta.label_lower for m in apps.get_models() if id_field(m._meta.pk) is key}
+        sharing = {
+            m._meta.label_lower for m in apps.get_models() if source_field(m._meta.pk) is key
+        }
         for current, *fields in generic_keys():
             table = by_label.get(current._meta.label)
             content_type, object_id = (field_at(table, field.name) for field in fields)

@@ -8,6 +8,8 @@ from django.db import models
 
 from .paths import field_at
 
+MAX_DIGITS = 19
+
 
 def generic_keys() -> Iterator[tuple[Any, Any, Any]]:
     """Each model that has one, with its content type field and its object ID field."""
@@ -28,4 +30,4 @@ def generic_keys() -> Iterator[tuple[Any, Any, Any]]:
 def is_narrow(field: Any) -> bool:
     if isinstance(field, models.IntegerField):
         return not isinstance(field, models.BigIntegerField)
-    return isinstance(field, models.CharField) and (field.max_length or 19) < 19
+    return isinstance(field, models.CharField) and (field.max_length or MAX_DIGITS) < MAX_DIGITS

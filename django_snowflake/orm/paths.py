@@ -1,25 +1,57 @@
 """Finding the ID column behind a field or a name."""
 
+from collections.abc import Callable
 from typing import Any
 
 from django.core.exceptions import FieldDoesNotExist
 from django.db import models
 
-from .base import IdField
+from .base import AnyField, IdField
+
+ModelOrInstance = type[models.Model] | models.Model
 
 
-def id_field(field: Any) -> IdField | None:
-    """The ID field whose values `field` holds: itself, or the one that it points to."""
+def source_field(field: object) -> object:
+    """The field whose values `field` holds: itself, or the one that it points to in the end."""
+    seen = []
     while isinstance(field, models.ForeignKey):
-        field = field.target_field
-    return field if isinstance(field, IdField) else None
+        # A relation that is mistyped, or leads back to itself, is for Django's checks to report.
+        if isinstance(field.remote_field.model, str) or field in seen:
+            return None
+        seen.append(field)
+        try:
+            field = field.target_field
+        except FieldDoesNotExist:
+            return None
+    return field
 
 
-def field_at(model: Any, path: str) -> Any:
+def id_field(field: object) -> IdField | None:
+    """The ID field whose values `field` holds, if it holds any."""
+    source = source_field(field)
+    return source if isinstance(source, IdField) else None
+
+
+def issuing_fields(fields: list[AnyField] | tuple[AnyField, ...]) -> list[IdField]:
+    return [field for field in fields if isinstance(field, IdField) and field.auto]
+
+
+def key_chain(model: ModelOrInstance) -> list[AnyField]:
+    """A model's primary key and, for as long as that links to a parent, the parent's."""
+    chain: list[AnyField] = [model._meta.pk]
+    while (link := chain[-1]).remote_field and link.remote_field.parent_link:
+        parents = [parent for parent, field in link.model._meta.parents.items() if field is link]
+        if not parents:
+            break
+        chain.append(parents[0]._meta.pk)
+    return chain
+
+
+def field_at(model: ModelOrInstance | None, path: str) -> Any:
     """The field that "pk", "author_id" or "post__author" names, or None."""
-    field = None
+    field: Any = None
     for name in path.split("__"):
-        if model is None:
+        if model is None or isinstance(model, str):
             return None
         try:
             field = model._meta.pk if name == "pk" else model._meta.get_field(name)
@@ -29,14 +61,14 @@ def field_at(model: Any, path: str) -> Any:
     return field
 
 
-def id_field_at(model: Any, path: str) -> IdField | None:
+def id_field_at(model: ModelOrInstance | None, path: str) -> IdField | None:
     """The ID field behind a path, if reading that path gives a number and not an object."""
     field = field_at(model, path)
     reads_number = path.rpartition("__")[2] in ("pk", getattr(field, "attname", None))
     return id_field(field) if reads_number else None
 
 
-def path_to_id(model: Any, path: str) -> str | None:
+def path_to_id(model: type[models.Model], path: str) -> str | None:
     """Spell a path out to the ID field that it leads to, as "pk" to "post_ptr__id"."""
     field = field_at(model, path)
     if not id_field(field):
@@ -46,3 +78,11 @@ def path_to_id(model: Any, path: str) -> str | None:
         field = field.target_field
         names.append(field.name)
     return "__".join(names)
+
+
+def get_transform(stock: Callable[..., object], link: AnyField, name: str) -> object:
+    """Wraps OneToOneField's, so that pk__created_at works where the key is a link."""
+    found = stock(link, name)
+    if found is None and link.primary_key and (target := id_field(link)):
+        return target.get_transform(name)
+    return found

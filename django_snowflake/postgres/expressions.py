@@ -18,12 +18,14 @@ class NextId(models.Expression):
         super().__init__()
         self.function = qualified(name, schema)
 
+    # Django 5.2 can alter a column's default only if the parameters are a list.
+
     def as_sql(self, compiler: Any, connection: Any) -> Any:
-        return "NULL", ()
+        return "NULL", []
 
     def as_mysql(self, compiler: Any, connection: Any) -> Any:
         # A constant NULL is refused as the default of a NOT NULL column.
-        return "IF(UTC_TIMESTAMP() IS NULL, 0, NULL)", ()
+        return "IF(UTC_TIMESTAMP() IS NULL, 0, NULL)", []
 
     def as_postgresql(self, compiler: Any, connection: Any) -> Any:
-        return f"{self.function}()", ()
+        return f"{self.function}()", []

@@ -6,7 +6,7 @@ from rest_framework import serializers
 from .. import conf
 from ..core.errors import InvalidId
 from ..core.text import exact_id
-from ..fields import SnowflakeField
+from ..fields import snowflake_field
 from ..messages import translated
 from ..orm.paths import id_field_at
 from ..orm.timestamps import as_stored
@@ -47,8 +47,8 @@ class SnowflakeCreatedAtField(serializers.DateTimeField):
     def get_attribute(self, instance: Any) -> Any:
         value = super().get_attribute(instance)
         model = type(instance) if isinstance(instance, Model) else None
-        field = id_field_at(model, "__".join(self.source_attrs))
-        layout = field.layout if isinstance(field, SnowflakeField) else conf.get().layout
+        field = snowflake_field(id_field_at(model, "__".join(self.source_attrs)))
+        layout = field.layout if field else conf.get().layout
         decoded = layout._decode_for_display(value)
         return decoded and as_stored(decoded.created_at)
 

@@ -24,7 +24,7 @@ def with_string_ids(built: Built, name: str, model: Any) -> Built:
             field_class = type(field_class.__name__, (SnowflakeSerializerMixin, field_class), {})
     elif issubclass(field_class, serializers.PrimaryKeyRelatedField):
         if key := id_field(_related_model(model, name)._meta.pk):
-            if hasattr(key, "shard_key"):  # A list of choices would have to read every shard.
+            if key.sharded:  # A list of choices would have to read every shard.
                 kwargs = {"style": {"base_template": "input.html"}} | kwargs
             if field_class is serializers.PrimaryKeyRelatedField:
                 return SnowflakeRelatedField, kwargs

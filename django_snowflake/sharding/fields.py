@@ -4,8 +4,9 @@ from typing import Any
 from django.db import models
 from django.utils.functional import cached_property
 
+from ..core.errors import ShardError
 from ..fields import SnowflakeField
-from ..orm.base import Pending
+from ..orm.early import LazyId
 from ..orm.paths import id_field
 from ..postgres.expressions import NextId
 from ..runtime import next_id
@@ -17,6 +18,7 @@ class ShardedIdField(SnowflakeField):
 
     public_path = "django_snowflake.sharding.ShardedIdField"
     non_db_attrs = (*SnowflakeField.non_db_attrs, "shard_key")
+    sharded = True
     _needs_worker_bits = False
 
     def __init__(self, *args: Any, shard_key: str | None = None, **kwargs: Any) -> None:
@@ -48,6 +50,16 @@ class ShardedIdField(SnowflakeField):
     def _get_default(self) -> Callable[[], Any]:
         return lambda: None if self.db_returning else AwaitingShard(self)
 
+    def draw_for(self, instance: models.Model) -> int:
+        if self.db_returning:
+            raise ShardError(
+                "With a layout that has no worker bits, only the database can issue this ID. "
+                "Save the instance to get it."
+            )
+        if (id_ := AwaitingShard(self).value_for(instance)) is None:
+            raise ShardError(f"An ID holds its shard, so set {self.shard_key} first.")
+        return id_
+
     def pre_save(self, model_instance: models.Model, add: bool) -> Any:
         value = super().pre_save(model_instance, add)
         if value is None and self.db_returning:
@@ -55,7 +67,7 @@ class ShardedIdField(SnowflakeField):
         return value
 
 
-class AwaitingShard(Pending):
+class AwaitingShard(LazyId):
     """Reads as None until the shard key is set."""
 
     __slots__ = ("_field",)
@@ -97,7 +109,7 @@ def names_shard(field: Any) -> bool:
 
 def shard_in(field: Any, value: Any) -> int | None:
     """The shard that a value of such a field names, or None if no row can hold the value."""
-    if isinstance(value, Pending) or value is None:
+    if isinstance(value, LazyId) or value is None:
         return None
     value = field.get_prep_value(value)
     if isinstance(value, float | bool):

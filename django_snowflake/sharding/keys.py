@@ -6,6 +6,7 @@ from uuid import UUID
 from django.core.exceptions import ImproperlyConfigured
 
 from .. import conf
+from ..core.text import as_integer
 
 
 def shard_map() -> tuple[str, ...]:
@@ -21,7 +22,9 @@ def databases() -> list[str]:
 
 def shard_for(key: int | str | UUID) -> int:
     """The logical shard of a shard key. Stored rows depend on this rule, so it never changes."""
-    if isinstance(key, bool) or not isinstance(key, int | str | UUID):
+    if (number := as_integer(key)) is not None:
+        key = number
+    elif not isinstance(key, str | UUID):
         raise TypeError(f"A shard key is an integer, text or a UUID, not {type(key).__name__}.")
     # A larger integer is likely a snowflake, whose low bits are far from evenly spread.
     if not isinstance(key, int) or key >= 2**40:

@@ -1,14 +1,15 @@
 from collections.abc import Callable
 from typing import Any
 
+from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from ..orm import hooks  # noqa: F401 - It connects itself.
-from ..orm.base import Get, IdField, Pending, Set
+from ..orm.base import Get, IdField, Set
+from ..orm.early import EarlyIdField, LazyId
 from .issuing import check_name, draw
 
 
-class TicketField(IdField[Set, Get]):
+class TicketField(EarlyIdField[Set, Get]):
     """A unique number from the ticket servers, drawn when it is first read or saved.
 
     It has a sequence of its own, "app.model.field", unless `sequence` names one.
@@ -24,12 +25,14 @@ class TicketField(IdField[Set, Get]):
 
     def contribute_to_class(self, *args: Any, **kwargs: Any) -> None:
         self.default = self._issue  # This may be a copy of an abstract model's field.
-        self.__dict__.pop("_get_default", None)
         super().contribute_to_class(*args, **kwargs)
 
     @property
     def sequence(self) -> str:
         return self._named or f"{self.model._meta.label_lower}.{self.name}"
+
+    def draw_for(self, instance: models.Model) -> int:
+        return self._issue()
 
     def _issue(self) -> int:
         return draw(self.sequence, 1, self)[0]
@@ -37,9 +40,9 @@ class TicketField(IdField[Set, Get]):
     def _usual_options(self) -> dict[str, Any]:
         return super()._usual_options() | {"primary_key": False, "unique": True}
 
-    def _quick_default(self) -> Callable[[], Pending]:
+    def _quick_default(self) -> Callable[[], LazyId]:
         # Never at once, so that an instance which is only looked at uses up no number.
-        return lambda: Pending(self._issue)
+        return lambda: LazyId(self._issue)
 
     def deconstruct(self) -> Any:
         name, path, args, kwargs = super().deconstruct()

@@ -38,7 +38,7 @@ def next_ticket(name: str) -> int:
 
 def next_tickets(name: str, count: int) -> list[int]:
     """Return `count` new numbers of a sequence in ascending order, at most 10,000,000."""
-    runtime.check_batch(count)
+    count = runtime.batch_size(count)
     check_name(name)
     numbers: list[int] = []
     while len(numbers) < count:

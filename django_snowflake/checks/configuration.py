@@ -1,24 +1,19 @@
-"""System checks of the project as a whole. Those of a field are on the field."""
+"""Checks of the settings and the installation."""
 
 from datetime import UTC, datetime, timedelta
 from importlib import metadata
-from typing import Any
 
-from django.apps import apps
 from django.core import checks
 from django.core.checks import CheckMessage
 from django.db import connections
 
-from . import conf
-from .orm.generic import generic_keys, is_narrow
-from .orm.paths import id_field
-from .workers.database import Database, Refused
+from .. import conf
+from ..workers.database import Database, Refused
 
 NOTICE = timedelta(days=5 * 365.25)
 
 
-@checks.register("django_snowflake")
-def check_settings(**kwargs: Any) -> list[CheckMessage]:
+def check_settings(**kwargs: object) -> list[CheckMessage]:
     return [
         checks.Error(
             problem.message,
@@ -29,8 +24,7 @@ def check_settings(**kwargs: Any) -> list[CheckMessage]:
     ]
 
 
-@checks.register("django_snowflake")
-def check_name_clash(**kwargs: Any) -> list[CheckMessage]:
+def check_name_clash(**kwargs: object) -> list[CheckMessage]:
     try:
         metadata.distribution("django-snowflake")
     except metadata.PackageNotFoundError:
@@ -45,8 +39,7 @@ def check_name_clash(**kwargs: Any) -> list[CheckMessage]:
     ]
 
 
-@checks.register("django_snowflake")
-def check_time_left(**kwargs: Any) -> list[CheckMessage]:
+def check_time_left(**kwargs: object) -> list[CheckMessage]:
     end = conf.read()[0].layout.ends_at
     left = end - datetime.now(UTC)
     hint = "Move to a layout that lasts longer with `manage.py snowflake change-layout`."
@@ -59,8 +52,7 @@ def check_time_left(**kwargs: Any) -> list[CheckMessage]:
     return []
 
 
-@checks.register("django_snowflake")
-def check_lease_database(**kwargs: Any) -> list[CheckMessage]:
+def check_lease_database(**kwargs: object) -> list[CheckMessage]:
     config, problems = conf.read()
     if problems or config.worker_id is not None:
         return []
@@ -76,8 +68,7 @@ def check_lease_database(**kwargs: Any) -> list[CheckMessage]:
     return []
 
 
-@checks.register("django_snowflake", deploy=True)
-def check_state_dir(**kwargs: Any) -> list[CheckMessage]:
+def check_state_dir(**kwargs: object) -> list[CheckMessage]:
     config = conf.read()[0]
     if config.worker_id is None or config.state_dir:
         return []
@@ -88,27 +79,4 @@ def check_state_dir(**kwargs: Any) -> list[CheckMessage]:
             hint='Set SNOWFLAKE["STATE_DIR"] to a lasting local folder that all of them share.',
             id="django_snowflake.W002",
         )
-    ]
-
-
-@checks.register("django_snowflake")
-def check_generic_keys(**kwargs: Any) -> list[CheckMessage]:
-    keyed = [model for model in apps.get_models() if id_field(model._meta.pk)]
-    throughs = {
-        getattr(field, "through", None) for model in keyed for field in model._meta.many_to_many
-    }
-    return [
-        checks.Warning(
-            f"{object_id} is narrower than 64 bits. On SQLite it will take a snowflake ID, but "
-            "on other databases it overflows.",
-            hint="Make it a BigIntegerField. For django-taggit, give TaggableManager a `through` "
-            "model that has one.",
-            obj=model,
-            id="django_snowflake.W003",
-        )
-        for model, _, object_id in generic_keys()
-        if keyed
-        and is_narrow(object_id)
-        # Taggit's own table is always there, even once nothing with a snowflake key uses it.
-        and (model._meta.label != "taggit.TaggedItem" or model in throughs)
     ]

@@ -1,0 +1,188 @@
+"""Finding the columns that a snowflake would overflow."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from django.apps import apps
+from django.core import checks
+from django.core.checks import CheckMessage
+from django.db import connections, models, router
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.migrations.executor import MigrationExecutor
+from django.utils.text import camel_case_to_spaces
+
+from ..fields import SnowflakeAutoField, snowflake_field, snowflake_key
+from ..orm.base import AnyField
+from ..orm.generic import MAX_DIGITS, generic_keys, is_narrow
+from ..orm.paths import id_field
+
+
+def check_generic_keys(**kwargs: object) -> list[CheckMessage]:
+    keyed = [model for model in apps.get_models() if id_field(model._meta.pk)]
+    return [
+        checks.Warning(
+            f"{object_id} is narrower than 64 bits. On SQLite it will take a snowflake ID, but "
+            "on other databases it overflows.",
+            hint="Make it a BigIntegerField. For django-taggit, give TaggableManager a `through` "
+            "model that has one.",
+            obj=model,
+            id="django_snowflake.W003",
+        )
+        for model, _, object_id in generic_keys()
+        if keyed
+        and is_narrow(object_id)
+        # Taggit's own table is always there, even once nothing with a snowflake key uses it.
+        and (model._meta.label != "taggit.TaggedItem" or _is_declared_by(keyed, model))
+    ]
+
+
+def _is_declared_by(owners: Sequence[type[models.Model]], generic: type[models.Model]) -> bool:
+    """Whether one of `owners` has a GenericRelation or a tag manager that uses `generic`."""
+    return any(
+        generic in (field.related_model, getattr(field, "through", None))
+        for owner in owners
+        for field in (*owner._meta.private_fields, *owner._meta.many_to_many)
+        if field.one_to_many or hasattr(field, "through")
+    )
+
+
+def check_plain_columns(**kwargs: object) -> list[CheckMessage]:
+    """A plain integer says what it holds only by its name, such as offer_id."""
+    everything = apps.get_models()
+    keyed = [model.__name__ for model in everything if snowflake_key(model)]
+    names = {word for name in keyed for word in (name.lower(), *camel_case_to_spaces(name).split())}
+    if not names:
+        return []
+    names |= {"object"} | {
+        field.name
+        for model in everything
+        for field in model._meta.local_fields
+        if field.is_relation and snowflake_field(field) and not field.auto_created
+    }
+    looks_like_key = re.compile(rf"(.*_)?({'|'.join(map(re.escape, names))})_(id|pk)")
+    generic = [object_id for _, _, object_id in generic_keys()]
+    return [
+        checks.Warning(
+            "This column is narrower than 64 bits, and by its name it holds snowflake IDs.",
+            hint="If it does, make it a BigIntegerField.",
+            obj=field,
+            id="django_snowflake.W006",
+        )
+        for model in everything
+        for field in model._meta.local_fields
+        if isinstance(field, models.IntegerField)
+        and not isinstance(field, models.AutoField)
+        and is_narrow(field)
+        and looks_like_key.fullmatch(field.name)
+        and field not in generic
+    ]
+
+
+def check_real_columns(
+    databases: Sequence[str] | None = None, **kwargs: object
+) -> list[CheckMessage]:
+    """Ask the database, since some packages' migrations change with DEFAULT_AUTO_FIELD."""
+    messages: list[CheckMessage] = []
+    for alias in databases or ():
+        connection = connections[alias]
+        # Any of SQLite's columns can hold 64 bits.
+        if connection.vendor == "sqlite" or not (found := list(_too_narrow(connection))):
+            continue
+        # An error would stop the very migration that widens the column.
+        executor = MigrationExecutor(connection)
+        pending = executor.migration_plan(executor.loader.graph.leaf_nodes())
+        for field in found:
+            message = (
+                f"The column {field.model._meta.db_table}.{field.column} in the database "
+                f"{alias!r} is narrower than 64 bits, and would overflow with a snowflake ID"
+            )
+            messages.append(
+                checks.Warning(
+                    f"{message} unless a pending migration widens it.",
+                    _cure(field, connection),
+                    field,
+                    "django_snowflake.W007",
+                )
+                if pending
+                else checks.Error(
+                    f"{message}.", _cure(field, connection), field, "django_snowflake.E010"
+                )
+            )
+    return messages
+
+
+def _too_narrow(connection: BaseDatabaseWrapper) -> Iterator[AnyField]:
+    alias, everything = connection.alias, apps.get_models(include_auto_created=True)
+    if not any(snowflake_field(f) for model in everything for f in model._meta.local_fields):
+        return
+    keyed = [model for model in everything if snowflake_key(model)]
+    generic = {object_id: content_type for _, content_type, object_id in generic_keys()}
+    tables = set(connection.introspection.table_names())
+    for model in everything:
+        fields = [f for f in model._meta.local_fields if snowflake_field(f) or f in generic]
+        if not (fields and model._meta.db_table in tables):
+            continue
+        if not router.allow_migrate_model(alias, model):
+            continue
+        narrow = _narrow_columns(connection, model._meta.db_table)
+        for field in (field for field in fields if field.column in narrow):
+            if snowflake_field(field) or (
+                keyed
+                and (
+                    not is_narrow(field)  # The model promises what the column cannot keep.
+                    or _is_declared_by(keyed, model)
+                    or _has_rows_for(keyed, generic[field], alias)
+                )
+            ):
+                yield field
+
+
+def _narrow_columns(connection: BaseDatabaseWrapper, table: str) -> set[str]:
+    introspection, narrow = connection.introspection, set()
+    with connection.cursor() as cursor:
+        for column in introspection.get_table_description(cursor, table):
+            if column.type_code not in introspection.data_types_reverse:
+                continue
+            kind = introspection.get_field_type(column.type_code, column)
+            if (kind.endswith(("IntegerField", "AutoField")) and "Big" not in kind) or (
+                kind == "CharField" and 0 < (column.display_size or 0) < MAX_DIGITS
+            ):
+                narrow.add(column.name)
+    return narrow
+
+
+def _has_rows_for(keyed: Sequence[type[models.Model]], content_type: AnyField, alias: str) -> bool:
+    """Whether a generic relation is in use for a model with a snowflake key."""
+    types, table = content_type.related_model, content_type.model
+    introspection = connections[alias].introspection
+    if not isinstance(types, type) or types._meta.db_table not in introspection.table_names():
+        return False
+    with connections[alias].cursor() as cursor:  # A pending migration may have yet to add it.
+        columns = introspection.get_table_description(cursor, table._meta.db_table)
+    if content_type.column not in [column.name for column in columns]:
+        return False
+    labels = {model._meta.label_lower for model in keyed}
+    known = types._base_manager.using(alias).values_list("pk", "app_label", "model")
+    ids = [pk for pk, app_label, name in known if f"{app_label}.{name}" in labels]
+    return table._base_manager.using(alias).filter(**{f"{content_type.name}__in": ids}).exists()
+
+
+def _cure(field: AnyField, connection: BaseDatabaseWrapper) -> str:
+    if is_narrow(field):
+        return "Make the field a BigIntegerField, and run makemigrations and migrate."
+    quote = connection.ops.quote_name
+    table, column = quote(field.model._meta.db_table), quote(str(field.column))
+    if connection.vendor == "mysql":
+        change = f"MODIFY {column} {field.db_type(connection)}{'' if field.null else ' NOT NULL'}"
+    else:
+        change = f"ALTER {column} TYPE {field.db_type(connection)}"
+    cure = (
+        "Run makemigrations and migrate. If no change is detected, widen it in a RunSQL "
+        f"migration: ALTER TABLE {table} {change}."
+    )
+    if isinstance(key := snowflake_field(field), SnowflakeAutoField) and key.auto_created:
+        cure += (
+            f" Or have the app {key.model._meta.app_label!r} go on counting, with an AppConfig "
+            'whose default_auto_field is "django.db.models.AutoField".'
+        )
+    return cure

@@ -1,0 +1,105 @@
+"""Multi-table inheritance from a model whose instances have their ID from the start.
+
+Django counts on a new instance's key being None until the parent's row is saved. Here it never is.
+"""
+
+from collections.abc import Callable, Collection
+from copy import deepcopy
+
+from django.db import models, router
+
+from ..core.wrapping import wrap
+from .base import AnyField, IdField
+from .paths import key_chain
+
+
+def _inherited_key(model: type[models.Model]) -> IdField | None:
+    *links, key = key_chain(model)
+    return key if links and isinstance(key, IdField) and key.early else None
+
+
+def note_defaults(sender: type[models.Model], **kwargs: object) -> None:
+    """Receives class_prepared."""
+    if not sender._meta.proxy and _inherited_key(sender):
+        wrap(sender, "__init__", _init)
+
+
+def _init(
+    stock: Callable[..., None], instance: models.Model, /, *args: object, **kwargs: object
+) -> None:
+    """Remember which fields were left at their defaults, in case the parent's row exists."""
+    stock(instance, *args, **kwargs)
+    if args or "pk" in kwargs:  # It is being loaded, or claims the key as any new row does.
+        return
+    values = vars(instance)
+    vars(instance._state)["defaults"] = {
+        field.attname: deepcopy(value) if isinstance(value, dict | list) else value
+        for field in instance._meta.concrete_fields
+        if not (field.primary_key or field.name in kwargs or field.attname in kwargs)
+        for value in [values.get(field.attname)]
+    }
+
+
+def save_base(
+    stock: Callable[..., None],
+    instance: models.Model,
+    raw: bool = False,
+    force_insert: object = False,
+    force_update: bool = False,
+    using: str | None = None,
+    update_fields: Collection[str] | None = None,
+) -> None:
+    """Wraps Model.save_base(), to settle which row is a child's parent."""
+    if raw or not instance._meta.parents or not (key := _inherited_key(type(instance))):
+        return stock(instance, raw, force_insert, force_update, using, update_fields)
+    state, chain = instance._state, key_chain(instance)
+    if not state.adding and instance.pk is None:  # It was cloned or deleted, so it starts afresh.
+        state.adding = True
+        for field in chain:
+            setattr(instance, field.attname, None)
+    elif state.adding:
+        stored = _follow_link(instance, key, chain, using)
+        if force_update or update_fields:
+            stored = True
+        else:
+            force_insert = force_insert or True  # A new child never overwrites another.
+        vars(state)["stored_key"] = key if stored else None
+    try:
+        stock(instance, raw, force_insert, force_update, using, update_fields)
+    finally:
+        vars(state).pop("stored_key", None)
+    vars(state).pop("defaults", None)
+    return None
+
+
+def _follow_link(
+    instance: models.Model, key: IdField, chain: list[AnyField], using: str | None
+) -> bool:
+    """Take the key that a link to a parent was given, and say whether that parent exists.
+
+    If it does, its row keeps every value that the child has not been given.
+    """
+    given = (getattr(instance, link.attname) for link in chain[:-1])
+    if (pk := next((value for value in given if value is not None), None)) is None:
+        return False
+    for field in chain[1:]:
+        setattr(instance, field.attname, pk)
+    defaults = getattr(instance._state, "defaults", None)
+    if defaults is None or key.is_drawn(instance):
+        return False
+    using = using or router.db_for_write(type(instance), instance=instance)
+    for parent in (field.model for field in chain[1:]):
+        untouched = [
+            field.attname
+            for field in parent._meta.concrete_fields
+            if field.attname in defaults
+            and (
+                vars(instance).get(field.attname) == defaults[field.attname]
+                or (isinstance(field, IdField) and field.is_drawn(instance))
+            )
+        ]
+        for row in parent._base_manager.using(using).filter(pk=pk).values("pk", *untouched):
+            for name in untouched:
+                setattr(instance, name, row[name])
+            return True
+    return False

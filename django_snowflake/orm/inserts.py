@@ -1,0 +1,123 @@
+"""Drawing an auto field's IDs as rows are inserted, and keeping IDs true through conflicts."""
+
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
+from typing import Any
+
+from django.db import IntegrityError, connections, models
+from django.db.models.constants import OnConflict
+
+from .base import AnyField, IdField
+from .paths import issuing_fields
+
+Rows = list[Sequence[object]]
+QuerySet = models.QuerySet[models.Model]
+
+_DRAWN = "_snowflake_drawn_id"
+
+
+def insert(
+    stock: Callable[..., Rows],
+    queryset: QuerySet,
+    objs: Sequence[models.Model],
+    fields: Sequence[AnyField],
+    returning_fields: Sequence[AnyField] | None = None,
+    raw: bool = False,
+    using: str | None = None,
+    on_conflict: OnConflict | None = None,
+    update_fields: Sequence[AnyField] | None = None,
+    unique_fields: Sequence[AnyField] | None = None,
+) -> Rows:
+    """Wraps QuerySet._insert(), through which both save() and bulk_create() pass."""
+
+    def run(fields: Sequence[AnyField], returning: Sequence[AnyField] | None) -> Rows:
+        options = (on_conflict, update_fields, unique_fields)
+        return stock(queryset, objs, fields, returning, raw, using, *options)
+
+    key = queryset.model._meta.pk
+    is_auto_field = isinstance(key, IdField) and key.auto and not key.early
+    upserting = on_conflict is OnConflict.UPDATE
+    # MySQL cannot be told which conflicts to update on, so there it is any of them.
+    overwrites_by_key = upserting and (not unique_fields or key in unique_fields)
+
+    if isinstance(key, IdField) and is_auto_field and key not in fields:
+        # Django has left the key out, for the column's counter to fill, and will read it back.
+        ids = key.draw(len(objs))
+        if overwrites_by_key and unique_fields:
+            on_conflict = None  # A new ID can conflict only if it is a duplicate.
+        elif overwrites_by_key:
+            _refuse_stored(key, ids, queryset.using(using))
+        for obj, id_ in zip(objs, ids, strict=True):
+            setattr(obj, _DRAWN, id_)
+        try:
+            rows = run([_reading_drawn_id(key), *fields], returning_fields)
+        finally:
+            for obj in objs:
+                vars(obj).pop(_DRAWN, None)
+        if rows and not connections[using or queryset.db].features.can_return_columns_from_insert:
+            return [ids]  # Django has asked for the counter's last value.
+        return rows
+
+    if isinstance(key, IdField) and is_auto_field and overwrites_by_key:
+        _refuse_stored(key, [obj.pk for obj in objs if key.is_drawn(obj)], queryset.using(using))
+    if not upserting or returning_fields is None or not (issued := issuing_fields(tuple(fields))):
+        return run(fields, returning_fields)
+    # A row that was updated keeps its own IDs. Django asks only for what the database generates.
+    rows, theirs = run(fields, [*returning_fields, *issued]), len(returning_fields)
+    for obj, row in zip(objs, rows, strict=True):
+        for field, value in zip(issued, row[theirs:], strict=True):
+            setattr(obj, field.attname, value)
+    return [row[:theirs] for row in rows]
+
+
+def _reading_drawn_id(key: IdField) -> IdField:
+    """The key's column with its value elsewhere, so that `pk` is None until the row exists."""
+    column = copy(key)
+    column.attname = _DRAWN
+    return column
+
+
+def _refuse_stored(key: IdField, ids: Sequence[int], queryset: QuerySet) -> None:
+    if stored := _stored(key, ids, queryset.db):
+        raise IntegrityError(
+            f"The new ID {min(stored)} is already in {key.model._meta.db_table}, and this upsert "
+            "would overwrite its row. Something else issues keys there, such as the column's "
+            "counter. Try again."
+        )
+
+
+def _stored(key: IdField, ids: Sequence[object], using: str) -> set[int]:
+    rows = key.model._base_manager.using(using).values_list(key.name, flat=True)
+    size = connections[using].features.max_query_params or len(ids) or 1
+    batches = (ids[start : start + size] for start in range(0, len(ids), size))
+    return {id_ for batch in batches for id_ in rows.filter(**{f"{key.name}__in": batch})}
+
+
+def bulk_create(
+    stock: Callable[..., list[models.Model]],
+    queryset: QuerySet,
+    objs: Iterable[models.Model],
+    batch_size: int | None = None,
+    ignore_conflicts: bool = False,
+    update_conflicts: bool = False,
+    *args: Any,
+    **kwargs: Any,
+) -> list[models.Model]:
+    """Wraps QuerySet.bulk_create(), so that no object is left with a key that is in no row."""
+    options = (batch_size, ignore_conflicts, update_conflicts, *args)
+    keys = issuing_fields(queryset.model._meta.pk_fields)
+    if not (keys and (ignore_conflicts or update_conflicts)):
+        return stock(queryset, objs, *options, **kwargs)
+    key, objs = keys[0], list(objs)
+    at_risk = [obj for obj in objs if key.early or key.is_drawn(obj)]
+    created = stock(queryset, objs, *options, **kwargs)
+    if not at_risk:
+        return created
+    if ignore_conflicts or not connections[queryset.db].features.can_return_rows_from_bulk_insert:
+        ids = [key.get_prep_value(getattr(obj, key.attname)) for obj in at_risk]
+        stored = _stored(key, ids, queryset.db)
+        for obj, id_ in zip(at_risk, ids, strict=True):
+            if id_ not in stored:
+                setattr(obj, key.attname, None)
+                obj._state.adding = True
+    return created

@@ -1,0 +1,69 @@
+"""Reading a project's serializer classes, without running them, for IDs sent as numbers."""
+
+from collections.abc import Iterator
+
+from django.db import models
+from rest_framework import relations, serializers
+from rest_framework.settings import api_settings
+from rest_framework.utils import model_meta
+
+from .. import conf
+from ..fields import snowflake_field, snowflake_key
+from ..orm.paths import field_at
+from .serializers import SnowflakeSerializerMixin
+
+SerializerClass = type[serializers.ModelSerializer[models.Model]]
+
+
+def numeric_ids() -> Iterator[tuple[SerializerClass, list[str]]]:
+    """Each ModelSerializer that would send some, with the names of those fields."""
+    found: list[SerializerClass] = [serializers.ModelSerializer]
+    for serializer in found:
+        found += [each for each in serializer.__subclasses__() if each not in found]
+        model = getattr(getattr(serializer, "Meta", None), "model", None)
+        # A class that a function made may be long out of use, and waiting to be collected.
+        if isinstance(model, models.base.ModelBase) and "<locals>" not in serializer.__qualname__:
+            names = _field_names(serializer, serializer.Meta.model)
+            if numeric := [name for name in names if _is_numeric_id(serializer, name)]:
+                yield serializer, numeric
+
+
+def _field_names(serializer: SerializerClass, model: type[models.Model]) -> list[str]:
+    names = getattr(serializer.Meta, "fields", None)
+    if isinstance(names, list | tuple):
+        return list(names)
+    if model._meta.abstract:
+        return []
+    info = model_meta.get_field_info(model)
+    hyperlinked = issubclass(serializer, serializers.HyperlinkedModelSerializer)
+    key = [] if hyperlinked else [info.pk.name]
+    every = [*key, *serializer._declared_fields, *info.fields, *info.forward_relations]
+    excluded = getattr(serializer.Meta, "exclude", None) or ()
+    return [name for name in dict.fromkeys(every) if name not in excluded]
+
+
+def _is_numeric_id(serializer: SerializerClass, name: str) -> bool:
+    declared = serializer._declared_fields.get(name)
+    source = str(getattr(declared, "source", None) or name)
+    field = field_at(serializer.Meta.model, source.replace(".", "__").removesuffix("_set"))
+    related = getattr(field, "related_model", None)
+    if not (snowflake_field(field) or (isinstance(related, type) and snowflake_key(related))):
+        return False
+    is_relation = related is not None and not source.endswith(f"{field.name}_id")
+
+    if declared is not None:
+        inner = getattr(declared, "child_relation", declared)
+        if isinstance(inner, relations.PrimaryKeyRelatedField):
+            return inner.pk_field is None and not inner.write_only and not declared.write_only
+        numeric = isinstance(inner, serializers.IntegerField | serializers.ReadOnlyField)
+        as_text = getattr(inner, "coerce_to_string", False)
+        return numeric and not (as_text or is_relation or inner.write_only)
+    if issubclass(serializer, SnowflakeSerializerMixin) or conf.read()[0].drf_string_ids:
+        return False
+    if getattr(serializer.Meta, "extra_kwargs", {}).get(name, {}).get("write_only"):
+        return False
+    if is_relation:
+        by_key = issubclass(serializer.serializer_related_field, relations.PrimaryKeyRelatedField)
+        return by_key or bool(getattr(serializer.Meta, "depth", 0))
+    # From 3.17 on, DRF can write big integers as strings, though not in relations.
+    return name != field.name or not getattr(api_settings, "COERCE_BIGINT_TO_STRING", False)
