@@ -1,31 +1,28 @@
 """BackdateIds on PostgreSQL: each row has one child, and ten rows share a millisecond."""
 
-from django.conf import settings
+import time
+from pathlib import Path
 
+from django.conf import settings
+from django.core.management import call_command
+
+from django_snowflake.operations import BackdateIds
 from tests.support.site import Site
 
 from .measure import duration, report
 from .storage import sql
 
-MODELS = """
-class Post(SnowflakeModel):
-    written = models.DateTimeField()
 
-class Comment(SnowflakeModel):
-    post = models.ForeignKey(Post, models.CASCADE)
-"""
-MIGRATE = """
-    from django.core.management import call_command
+def migrate() -> tuple[float, float]:
     began = time.perf_counter()
     call_command("migrate", verbosity=0)
-    peak = open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]
-    time.perf_counter() - began, int(peak) / 1024
-"""
+    peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+    return time.perf_counter() - began, int(peak) / 1024
 
 
 def backdate(rows: int) -> tuple[float, float]:
     with Site(settings.BENCHMARK_FOLDER / str(rows), settings.DATABASES["default"]) as site:
-        site.models(MODELS)
+        site.models("written")
         site.manage("makemigrations", "app")
         site.manage("migrate")
         sql(
@@ -34,8 +31,8 @@ def backdate(rows: int) -> tuple[float, float]:
         )
         sql("INSERT INTO app_comment SELECT id, id FROM app_post")
         sql("ANALYZE app_post, app_comment")
-        site.migration("0002_backdate", "BackdateIds('post', 'written')")
-        seconds, mib = site.process()(MIGRATE)
+        site.migration("0002_backdate", BackdateIds("post", "written"))
+        seconds, mib = site.process()(migrate)
         if sql("SELECT min(post_id) FROM app_comment")[0] <= rows:
             raise RuntimeError("The rows were not backdated.")
     sql("DROP TABLE app_comment, app_post, app_post_id_map, django_migrations")

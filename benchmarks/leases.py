@@ -9,7 +9,7 @@ from statistics import median
 
 from django.conf import settings
 
-from django_snowflake import conf
+from django_snowflake import conf, next_id
 from django_snowflake.core.clock import Host
 from django_snowflake.workers.database import Database
 from django_snowflake.workers.events import Events
@@ -19,7 +19,12 @@ from tests.support.site import Site
 from .measure import Rounds, duration, report, timed
 
 HOLDERS = 1000
-FIRST_ID = "began = time.perf_counter(); next_id(); time.perf_counter() - began"
+
+
+def first_id() -> float:
+    began = time.perf_counter()
+    next_id()
+    return time.perf_counter() - began
 
 
 def cold_first_id() -> None:
@@ -34,7 +39,7 @@ def cold_first_id() -> None:
             seconds = []
             for _ in range(15):
                 process = site.process()
-                seconds.append(process(FIRST_ID))
+                seconds.append(process(first_id))
                 process.finish()
         report(f"First ID of a process, {name}, ms", median(seconds) * 1000)
 

@@ -35,6 +35,7 @@ class SnowflakeConfig(AppConfig):
         pre_migrate.connect(create_lease_table, sender=self)
         pre_migrate.connect(sequences.note_id_keys, sender=self)
         post_migrate.connect(sequences.restart_counters, sender=self)
+        post_migrate.connect(columns.report_after_migrating, sender=self)
         if apps.is_installed("django_filters"):
             from .adapters.django_filters import install_filter
 

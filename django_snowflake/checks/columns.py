@@ -1,6 +1,7 @@
 """Finding the columns that a snowflake would overflow."""
 
 import re
+import sys
 from collections.abc import Iterator, Sequence
 
 from django.apps import apps
@@ -109,6 +110,13 @@ def check_real_columns(
                 )
             )
     return messages
+
+
+def report_after_migrating(*, using: str, plan: object = None, **kwargs: object) -> None:
+    """Receives post_migrate, since the checks ran before the newest columns were there."""
+    for message in check_real_columns([using]) if plan else ():
+        if message.is_serious() and not message.is_silenced():
+            sys.stderr.write(f"{message}\n")
 
 
 def _too_narrow(connection: BaseDatabaseWrapper) -> Iterator[AnyField]:

@@ -2,13 +2,18 @@
 
 import random
 import signal
+import sys
 import tempfile
+import threading
 import time
+from array import array
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
+from django_snowflake import WorkerUnavailable, next_id, next_ids
 from tests.support.proxy import Proxy
 from tests.support.servers import Postgres
 from tests.support.site import Site
@@ -16,20 +21,17 @@ from tests.support.site import Site
 PROCESSES, WORKER_IDS, TTL = 8, 4, 1.0
 FAULTS = {"kill": 3, "stop": 4, "clean exit": 2, "database crash": 1, "silence": 1}
 
-# Each process writes its IDs to a file of its own, until it is killed or told to end.
-ISSUE = """
-    from array import array
+
+def issue_to_a_file(name):
+    """What each process does until it is killed, or told to end."""
     ending = threading.Event()
     signal.signal(signal.SIGTERM, lambda *args: ending.set())
-    with open("{name}.ids", "wb", buffering=0) as file:
+    with Path(f"{name}.ids").open("wb", buffering=0) as file:
         while not ending.is_set():
-            try:
+            with suppress(WorkerUnavailable):
                 file.write(array("q", [next_id() for _ in range(50)] + next_ids(450)))
-            except WorkerUnavailable:
-                pass
             time.sleep(0.0005)
     sys.exit()
-"""
 
 
 def run(folder, *, faults, ids, seconds, seed=1):
@@ -44,7 +46,7 @@ def run(folder, *, faults, ids, seconds, seed=1):
 
         def start():
             process = site.process()
-            process.send(ISSUE.format(name=f"{time.monotonic_ns()}-{process.pid}"))
+            process.send(issue_to_a_file, f"{time.monotonic_ns()}-{process.pid}")
             return process
 
         def holders():

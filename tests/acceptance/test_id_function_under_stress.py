@@ -6,6 +6,7 @@ import psycopg
 from django_snowflake import decode
 from tests.conftest import on
 from tests.processes.test_id_function import install
+from tests.support.remote import app
 from tests.support.servers import FakeClock, Postgres, wait_for
 from tests.support.site import Site
 
@@ -17,10 +18,12 @@ def test_sixteen_connections_beside_application_writers(site, postgresql):
     install(site)
     writers, name = site.processes(2), site.database["NAME"]
     for writer in writers:
-        writer("pass")
+        writer.wait_until_started()
     for writer in writers:
         writer.send(
-            "len([Post.objects.bulk_create(Post() for _ in range(100)) for _ in range(100)])"
+            lambda: len(
+                [app.Post.objects.bulk_create(app.Post() for _ in range(100)) for _ in range(100)]
+            )
         )
     with ThreadPoolExecutor(16) as threads:
         list(threads.map(lambda _: postgresql.sql(INSERT(10_000), name), range(16)))

@@ -1,12 +1,19 @@
+import threading
 import time
+from pathlib import Path
 
 import pytest
 
+from django_snowflake import WorkerUnavailable, next_id, status
+from django_snowflake.runtime import release
 from tests.conftest import on
+from tests.support.process import RemoteError
 from tests.support.proxy import Proxy
-from tests.support.site import RemoteError
+from tests.support.remote import kept
 
-RESOURCES = "threading.active_count(), len(os.listdir('/dev/fd'))"
+
+def resources():
+    return threading.active_count(), len(list(Path("/dev/fd").iterdir()))
 
 
 @on("postgresql", "mariadb")
@@ -16,30 +23,40 @@ def test_ids_last_until_the_window_ends_and_return_with_the_database(site, fault
         site.use(proxy.settings)
         site.snowflake(LEASE_TTL=3, LEASE_TIMEOUT=1)
         process = site.process()
-        first = process("next_id()")
-        threads, files = process(RESOURCES)
+        first = process(next_id)
+        threads, files = process(resources)
         proxy.mode = fault
-        left = process("status().seconds_left")
-        with pytest.raises(RemoteError, match="WorkerUnavailable"):
-            process("""
-                started = time.monotonic()
-                while last := next_id():
-                    served = time.monotonic()
-                    time.sleep(0.01)
-            """)
-        assert process("served - started") == pytest.approx(left, abs=0.5)
-        assert process("time.monotonic() - served") < 1.5
+        left = process(lambda: status().seconds_left)
 
-        process.send(f"""
+        def issue_until_refused():
+            kept.started = time.monotonic()
+            while True:
+                kept.last = next_id()
+                kept.served = time.monotonic()
+                time.sleep(0.01)
+
+        with pytest.raises(RemoteError, match="WorkerUnavailable"):
+            process(issue_until_refused)
+        assert process(lambda: kept.served - kept.started) == pytest.approx(left, abs=0.5)
+        assert process(lambda: time.monotonic() - kept.served) < 1.5
+
+        def call_on_eight_threads():
             from concurrent.futures import ThreadPoolExecutor
+
             most = []
             with ThreadPoolExecutor(8) as callers:
                 for _ in range(6):
                     calls = [callers.submit(next_id) for _ in range(8)]
                     assert all(type(call.exception()) is WorkerUnavailable for call in calls)
-                    most.append(({RESOURCES}))
-            max(most)[0], max(files for _, files in most), status().failures, status().last_error
-        """)
+                    most.append(resources())
+            return (
+                max(most)[0],
+                max(files for _, files in most),
+                status().failures,
+                status().last_error,
+            )
+
+        process.send(call_on_eight_threads)
         connections = max(time.sleep(0.05) or proxy.connections for _ in range(100))
         most_threads, most_files, failures, error = process.receive()
         assert most_threads <= threads + 8 + 1  # The callers, and one watchdog.
@@ -49,8 +66,13 @@ def test_ids_last_until_the_window_ends_and_return_with_the_database(site, fault
         assert "'default'" in error
 
         proxy.mode = "open"
-        assert process("time.sleep(1.5); next_id()") > process("last") > first
-        assert process("status().last_error") is None
+
+        def issue_later():
+            time.sleep(1.5)
+            return next_id()
+
+        assert process(issue_later) > process(lambda: kept.last) > first
+        assert process(lambda: status().last_error) is None
 
 
 @on("postgresql")
@@ -62,7 +84,7 @@ def test_a_locked_table_piles_up_no_connections(site, postgresql):
         blocker.execute("LOCK django_snowflake_lease")
         for _ in range(10):
             with pytest.raises(RemoteError, match="WorkerUnavailable"):
-                process("next_id()")
+                process(next_id)
         count = f"SELECT count(*) FROM pg_stat_activity WHERE datname = '{name}'"
         assert postgresql.sql(count)[0][0] <= 3
 
@@ -73,7 +95,7 @@ def test_a_silent_database_does_not_hold_up_the_exit(site):
         site.use(proxy.settings)
         site.snowflake(LEASE_TIMEOUT=1)
         process = site.process()
-        process("next_id()")
+        process(next_id)
         proxy.mode = "deaf"
         process.finish()
         assert process.popen.returncode == 0
@@ -83,11 +105,25 @@ def test_a_silent_database_does_not_hold_up_the_exit(site):
 def test_3000_starts_and_stops(site, postgresql):
     site.snowflake(LEASE_POOL="0-3")
     process = site.process()
-    process("from django_snowflake.runtime import release; ids = [next_id()]; release()")
-    before = process(RESOURCES)
+
+    @process
+    def _():
+        kept.ids = [next_id()]
+        release()
+
+    before = process(resources)
     for _ in range(6):
-        process("for _ in range(500): ids.append(next_id()); release()")
-    assert process(RESOURCES) == before
-    assert process("ids == sorted(set(ids)), status().leases_acquired") == [True, 3001]
+
+        @process
+        def _():
+            for _ in range(500):
+                kept.ids.append(next_id())
+                release()
+
+    assert process(resources) == before
+    assert process(lambda: (kept.ids == sorted(set(kept.ids)), status().leases_acquired)) == [
+        True,
+        3001,
+    ]
     count = f"SELECT count(*) FROM pg_stat_activity WHERE datname = '{site.database['NAME']}'"
     assert postgresql.sql(count)[0][0] <= 1

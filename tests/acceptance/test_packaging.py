@@ -86,38 +86,12 @@ def test_the_readme(clone, dist, project, source, extras):
 def test_mypy_knows_that_an_id_is_an_int(dist, site):
     with zipfile.ZipFile(next(dist.glob("*.whl"))) as wheel:
         wheel.extractall(site.folder / "installed")
-    site.env["PYTHONPATH"] += f"{os.pathsep}{site.folder / 'installed'}"
-    site.models("""
-        from typing import assert_type
-        from django_snowflake import next_id, next_ids
-        from django_snowflake.tickets import TicketField
+    site.env["PYTHONPATH"] = f"{site.folder}{os.pathsep}{site.folder / 'installed'}"
 
-        class Post(SnowflakeModel):
-            number = TicketField()
-            code = SnowflakeField(primary_key=False, null=True)
-
-        class Comment(SnowflakeModel):
-            post = models.ForeignKey(Post, models.CASCADE)
-
-        def use(comment: Comment) -> None:
-            assert_type(Post().id, int)
-            assert_type(Post.objects.get(id=1).pk, int)
-            assert_type(comment.post_id, int)
-            assert_type(comment.post.number, int)
-            assert_type(comment.post.code, int | None)
-            assert_type(comment.decoded_id.worker_id, int)
-            assert_type(next_id(), int)
-            assert_type(next_ids(2), list[int])
-            Post.objects.filter(id__created_at__year=2026, id__worker_id=3)
-    """)
+    site.models("typed")
     site.write(
         "mypy.ini",
-        """
-        [mypy]
-        strict = True
-        plugins = mypy_django_plugin.main
-        [mypy.plugins.django-stubs]
-        django_settings_module = settings
-        """,
+        "[mypy]\nstrict = True\nplugins = mypy_django_plugin.main\n"
+        "[mypy.plugins.django-stubs]\ndjango_settings_module = settings\n",
     )
     assert "Success" in run(sys.executable, "-m", "mypy", "app", folder=site.folder, env=site.env)

@@ -1,5 +1,6 @@
 from django_snowflake import Layout
 from tests.conftest import on
+from tests.support.remote import app
 
 
 @on("postgresql")
@@ -12,16 +13,20 @@ def test_time_lookups_use_the_primary_key_index_on_a_million_rows(site, postgres
         site.database["NAME"],
     )
     process = site.process()
-    for lookup, rows in [
-        ("__gte='2025-10-20T00:00Z'", 640),
-        ("__lt='2022-01-01T01:00Z'", 30),
-        ("='2023-01-01T00:02Z'", 1),
-        ("__range=('2023-01-01T00:00Z', '2023-01-01T01:00Z')", 31),
-        ("__date='2023-06-01'", 720),
-        ("__year=2024", 366 * 720),
+
+    def explain(condition):
+        rows = app.Post.objects.filter(**condition)
+        return rows.explain(), rows.count()
+
+    for lookup, value, rows in [
+        ("gte", "2025-10-20T00:00Z", 640),
+        ("lt", "2022-01-01T01:00Z", 30),
+        ("exact", "2023-01-01T00:02Z", 1),
+        ("range", ("2023-01-01T00:00Z", "2023-01-01T01:00Z"), 31),
+        ("date", "2023-06-01", 720),
+        ("year", 2024, 366 * 720),
     ]:
-        query = f"Post.objects.filter(id__created_at{lookup})"
-        plan, count = process(f"{query}.explain(), {query}.count()")
+        plan, count = process(explain, {f"id__created_at__{lookup}": value})
         assert count == rows
         assert "app_post_pkey" in plan
         assert "Index Cond" in plan

@@ -5,46 +5,19 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from urllib.request import urlopen
 
 import pytest
 
-from django_snowflake import decode
+from django_snowflake import decode, status
 from tests.conftest import on
 from tests.processes.test_uniqueness import assert_unique
+from tests.support.process import together
+from tests.support.remote import app
 from tests.support.servers import PgBouncer, Redis, free_port, listening, wait_for
-from tests.support.site import together
-
-URLS = """
-    import os, time
-    from django.http import JsonResponse
-    from django.urls import path
-    from django_snowflake import next_id
-    from app.models import Post
-
-    def view(request):
-        ids = [Post.objects.create().id] + [next_id() for _ in range(2000)]
-        time.sleep(0.01)
-        return JsonResponse({"pid": os.getpid(), "ids": ids})
-
-    urlpatterns = [path("", view)]
-"""
-
-ENTRY = """
-    import os
-    from django.core.asgi import get_asgi_application
-    from django.core.wsgi import get_wsgi_application
-    from django_snowflake import next_id
-
-    application, asgi = get_wsgi_application(), get_asgi_application()
-    from app.models import Post
-
-    Post()
-    if os.environ["ISSUE_AT_IMPORT"]:
-        next_id()
-"""
 
 GUNICORN = "gunicorn entry:application --bind 127.0.0.1:{port} --workers 3"
 UWSGI = "uwsgi --module entry --http-socket 127.0.0.1:{port} --processes 3"
@@ -90,9 +63,9 @@ def test_web_server(site, name, worker_id):
     command, issue_at_import = SERVERS[name]
     site.settings(ROOT_URLCONF="urls", ALLOWED_HOSTS=["*"], DEBUG=True)
     site.snowflake(WORKER_ID=worker_id, LEASE_TTL=1.5)
-    site.write("urls.py", URLS)
-    site.write("entry.py", ENTRY)
-    site.write("patch.py", "from gevent import monkey; monkey.patch_all()")  # Django needs it too.
+    site.install("urls.py", "web_urls")
+    site.install("entry.py", "web_entry")
+    site.install("patch.py", "gevent_config")
     site.migrate()
     port, answers = free_port(), []
 
@@ -122,30 +95,18 @@ def test_celery_with_recycled_children(site):
     # Twelve children get by on three worker IDs only if each gives its lease back.
     site.snowflake(LEASE_POOL="0-2", LEASE_TTL=600)
     with Redis() as redis:
-        site.write(
-            "tasks.py",
-            f"""
-            import django, os
-            from celery import Celery
-            from django_snowflake import next_id, next_ids
-
-            url = "redis://127.0.0.1:{redis.port}"
-            app = Celery("tasks", broker=url, backend=url)
-            if "WORKER" in os.environ:
-                django.setup()
-                next_id()
-
-            @app.task
-            def issue():
-                return os.getpid(), next_ids(5000)
-            """,
-        )
+        site.install("tasks.py", "celery_tasks")
+        site.env["REDIS_URL"] = f"redis://127.0.0.1:{redis.port}"
         command = "celery -A tasks worker -c 2 --max-tasks-per-child 1 --without-mingle"
         warnings = site.env["PYTHONWARNINGS"] + ",ignore:You're running the worker with superuser"
         with running(site, command, WORKER="1", C_FORCE_ROOT="1", PYTHONWARNINGS=warnings):
-            results = site.process()(
-                "import tasks; [r.get(60) for r in [tasks.issue.delay() for _ in range(12)]]"
-            )
+
+            def scenario():
+                import tasks
+
+                return [r.get(60) for r in [tasks.issue.delay() for _ in range(12)]]
+
+            results = site.process()(scenario)
     assert len({pid for pid, _ in results}) == 12
     assert_unique([ids for _, ids in results])
 
@@ -157,7 +118,10 @@ def test_through_pgbouncer_in_transaction_mode(site):
         site.snowflake(LEASE_TTL=1)
         site.migrate()
         processes = site.processes(4)
-        code = "[time.sleep(0.05) or Post.objects.create().id for _ in range(40)]"
-        assert_unique(together(processes, code))
-        assert all(together(processes, "status().leases_renewed"))
+
+        def write_slowly():
+            return [time.sleep(0.05) or app.Post.objects.create().id for _ in range(40)]
+
+        assert_unique(together(processes, write_slowly))
+        assert all(together(processes, lambda: status().leases_renewed))
         assert bouncer.sql("SHOW statement_timeout") == [("0",)]  # Nothing was left behind.

@@ -6,10 +6,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from django.db import connections
 
 from tests.support import sharded
+from tests.support.process import RemoteError
+from tests.support.remote import app, kept
 from tests.support.servers import Postgres
-from tests.support.site import RemoteError
 
 GUIDE = Path(__file__).parents[2] / "docs/how-to/sharding.md"
 
@@ -23,23 +25,25 @@ def servers(request, site):
 
 def test_one_server_down_and_then_a_shard_moved(site, servers):
     east, west = servers
-    process = sharded.start(site)
-    assert process("Photo.objects.create(user_id=31341).decoded_id.shard") == 1341
+    process = site.process()
+    assert process(lambda: app.Photo.objects.create(user_id=31341).decoded_id.shard) == 1341
 
     west.crash()
     with pytest.raises(RemoteError, match="OperationalError"):
-        process("Photo.objects.create(user_id=31341)")
-    assert process("Photo.objects.create(user_id=5).comments.create().photo.user_id") == 5
+        process(lambda: app.Photo.objects.create(user_id=31341))
+    assert process(lambda: app.Photo.objects.create(user_id=5).comments.create().photo.user_id) == 5
     west.start()
-    process("connections.close_all()")
-    ids = process("""
-        photo = Photo.objects.get(user_id=31341)
-        photo.albums.create(user_id=31341)
-        other = Photo.objects.create(user_id=5)
+    process(lambda: connections.close_all())
+
+    def scenario():
+        kept.photo = app.Photo.objects.get(user_id=31341)
+        kept.photo.albums.create(user_id=31341)
+        other = app.Photo.objects.create(user_id=5)
         other.albums.create(user_id=5)
-        Photo.objects.create(user_id=1342)
-        [photo.id, photo.comments.create().id]
-    """)
+        app.Photo.objects.create(user_id=1342)
+        return [kept.photo.id, kept.photo.comments.create().id]
+
+    ids = process(scenario)
     process.finish()
 
     # The guide's own script, from the west to the east.
@@ -55,10 +59,17 @@ def test_one_server_down_and_then_a_shard_moved(site, servers):
     shards = {"0-999": "east", "1000-1340": "west", "1341": "east", "1342-1999": "west"}
     site.snowflake(SHARDS=shards)
 
-    process = sharded.start(site)
-    assert process(f"""
-        photo = Photo.objects.get(pk={ids[0]})
-        [photo._state.db, photo.comments.get().id, photo.albums.count(), stored(Photo)]
-    """) == ["east", ids[1], 1, [3, 1]]
-    assert process("photo.comments.create().id") > max(ids)
+    process = site.process()
+
+    def read_it_back():
+        kept.photo = app.Photo.objects.get(pk=ids[0])
+        return [
+            kept.photo._state.db,
+            kept.photo.comments.get().id,
+            kept.photo.albums.count(),
+            sharded.stored(app.Photo),
+        ]
+
+    assert process(read_it_back) == ["east", ids[1], 1, [3, 1]]
+    assert process(lambda: kept.photo.comments.create().id) > max(ids)
     assert west.sql("SELECT to_regnamespace('shard_1341')") == [(None,)]

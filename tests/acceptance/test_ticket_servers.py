@@ -1,24 +1,30 @@
 import json
+import threading
 import time
 from itertools import chain
 
-from tests.support.proxy import Proxy
-from tests.support.servers import MariaDB, Postgres, wait_for
-from tests.support.site import together
-
-START = """
 from django_snowflake.tickets import next_ticket
-numbers, errors, stop = [], [], threading.Event()
-def work():
-    while not stop.wait(0.001):
-        try:
-            numbers.append(next_ticket('t'))
-        except Exception as error:
-            errors.append(repr(error))
-thread = threading.Thread(target=work)
-thread.start()
-"""
-RECENT_PARITIES = "sorted({number % 2 for number in numbers[-200:]})"
+from tests.support.process import together
+from tests.support.proxy import Proxy
+from tests.support.remote import kept
+from tests.support.servers import MariaDB, Postgres, wait_for
+
+
+def start_drawing():
+    def work():
+        while not kept.stop.wait(0.001):
+            try:
+                kept.numbers.append(next_ticket("t"))
+            except Exception as error:
+                kept.errors.append(repr(error))
+
+    kept.numbers, kept.errors, kept.stop = [], [], threading.Event()
+    kept.thread = threading.Thread(target=work)
+    kept.thread.start()
+
+
+def recent_parities():
+    return sorted({number % 2 for number in kept.numbers[-200:]})
 
 
 def use(site, a, b):
@@ -29,11 +35,17 @@ def use(site, a, b):
 
 def await_parities(processes, parities):
     """Every process draws from just these servers, within the 30 s that are promised."""
-    wait_for(lambda: all(p(RECENT_PARITIES) == parities for p in processes), 30, parities)
+    wait_for(lambda: all(p(recent_parities) == parities for p in processes), 30, parities)
 
 
 def finish(processes):
-    results = together(processes, "stop.set(); thread.join(); numbers, errors")
+
+    def scenario():
+        kept.stop.set()
+        kept.thread.join()
+        return kept.numbers, kept.errors
+
+    results = together(processes, scenario)
     assert [errors for _, errors in results] == [[]] * len(processes)
     numbers = list(chain(*(numbers for numbers, _ in results)))
     assert len(set(numbers)) == len(numbers)
@@ -45,13 +57,13 @@ def test_each_server_is_killed_in_turn_under_load(site):
     with Postgres("synchronous_commit=off") as odd, MariaDB() as even:
         use(site, odd.new_database(), even.new_database())
         processes = site.processes(8)
-        together(processes, START)
+        together(processes, start_drawing)
         await_parities(processes, [0, 1])
         for server, left in [(odd, 0), (even, 1)]:
             server.crash()
             await_parities(processes, [left])
             latecomer = site.process()
-            latecomer(START)
+            latecomer(start_drawing)
             processes.append(latecomer)
             time.sleep(1)
             server.start()
@@ -67,12 +79,12 @@ def test_a_server_that_hangs_is_passed_over(site, new_database):
     with Proxy(new_database("postgresql")) as odd, Proxy(new_database("mariadb")) as even:
         use(site, odd.settings, even.settings)
         processes = site.processes(2)
-        together(processes, START)
+        together(processes, start_drawing)
         for proxy, mode, left in [(odd, "deaf", 0), (even, "silent", 1)]:
             await_parities(processes, [0, 1])
             proxy.mode = mode
             await_parities(processes, [left])
-            assert max(process("threading.active_count()") for process in processes) <= 6
+            assert max(process(lambda: threading.active_count()) for process in processes) <= 6
             proxy.mode = "open"
         await_parities(processes, [0, 1])
         finish(processes)

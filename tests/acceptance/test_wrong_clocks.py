@@ -5,15 +5,13 @@ import time
 
 import pytest
 
-from django_snowflake import decode
+from django_snowflake import decode, next_id, next_ids, status
 from tests.conftest import on
+from tests.support.remote import kept
 from tests.support.servers import Chrony, FakeClock, Postgres, free_port, wait_for
 from tests.support.site import Site
 
 YEAR = 365 * 86400
-
-# Under libfaketime, time.sleep() can fail with EINVAL.
-SLEEP = "import select, time\ntime.sleep = lambda s: select.select([], [], [], s) and None\n"
 
 
 def lateness(id_):
@@ -22,11 +20,16 @@ def lateness(id_):
 
 @on("postgresql", "mariadb")
 def test_hosts_an_hour_fast_and_slow_issue_in_order(site):
-    site.write("app/__init__.py", SLEEP)
+    site.install("app/__init__.py", "sleep_by_select")
     hosts = [site.process(**FakeClock(site.folder, error).env) for error in (3600, -3600, 0)]
     for host, error in zip(hosts, (3600, -3600, 0), strict=True):
-        assert host("next_id(); status().clock_offset_ms") / 1000 == pytest.approx(-error, abs=1)
-    ids = [time.sleep(0.05) or host("next_id()") for host in hosts * 8]
+
+        def scenario():
+            next_id()
+            return status().clock_offset_ms
+
+        assert host(scenario) / 1000 == pytest.approx(-error, abs=1)
+    ids = [time.sleep(0.05) or host(next_id) for host in hosts * 8]
     assert ids == sorted(ids)
     assert abs(lateness(ids[-1])) < 5
 
@@ -35,24 +38,25 @@ def test_hosts_an_hour_fast_and_slow_issue_in_order(site):
 @pytest.mark.parametrize("worker_id", [None, 7])
 @pytest.mark.parametrize("back", [0.002, 0.4, 3600])
 def test_a_host_clock_stepped_back(site, vendor, worker_id, back):
-    site.write("app/__init__.py", SLEEP)
+    site.install("app/__init__.py", "sleep_by_select")
     site.snowflake(WORKER_ID=worker_id, LEASE_TTL=1.5, LEASE_POOL="0-2")
     clock = FakeClock(site.folder)
-    issue = """
+
+    def issue():
         ids, gaps, end = [next_id()], [], time.monotonic() + 1.2
         while (before := time.monotonic()) < end:
             ids += next_ids(20)
             gaps.append(time.monotonic() - before)
             time.sleep(0.001)
-        ids, max(gaps)
-    """
+        return ids, max(gaps)
+
     process = site.process(**clock.env)
-    process("next_id()")
+    process(next_id)
     process.send(issue)
     time.sleep(0.2)
     clock.set(-back)
     first, stall = process.receive()
-    assert process("time.time()") < time.time() - back + 0.001
+    assert process(lambda: time.time()) < time.time() - back + 0.001
     process.finish()
     clock.set(-2 * back)
     second, _ = site.process(**clock.env)(issue)
@@ -71,15 +75,18 @@ def test_the_database_clock_jumps_a_year_and_comes_back(tmp_path):
     with server, Site(tmp_path, server.settings) as site:
         site.snowflake(LEASE_TTL=1, LEASE_POOL="0-1")
         process, ids = site.process(), []
-        process("""
+
+        @process
+        def _():
             from django_snowflake.signals import clock_corrected
-            jumps = []
-            note = lambda correction_ms, **details: jumps.append(correction_ms)
-            clock_corrected.connect(note)
-        """)
+
+            kept.jumps = []
+            clock_corrected.connect(
+                lambda correction_ms, **details: kept.jumps.append(correction_ms), weak=False
+            )
 
         def follows(error):
-            ids.extend(process("next_ids(100)"))
+            ids.extend(process(lambda: next_ids(100)))
             return abs(lateness(ids[-1]) + error) < 5
 
         for error in (0, YEAR, 0):
@@ -88,19 +95,26 @@ def test_the_database_clock_jumps_a_year_and_comes_back(tmp_path):
         assert len(set(ids)) == len(ids)
         assert decode(ids[0]).worker_id != decode(ids[-1]).worker_id
         assert "went back by more than LEASE_TTL" in process.log
-        assert [round(ms / 1000 / YEAR) for ms in process("jumps") if abs(ms) > 5000] == [1, -1]
+        assert [
+            round(ms / 1000 / YEAR) for ms in process(lambda: kept.jumps) if abs(ms) > 5000
+        ] == [1, -1]
         stuck = f"[{decode(ids[0]).worker_id}] are spoken for far into the future"
         assert stuck in site.refusal("snowflake", "doctor")
 
 
 @on("postgresql")
 def test_a_suspend_drops_the_lease(site):
-    site.write("app/__init__.py", SLEEP)
+    site.install("app/__init__.py", "sleep_by_select")
     clock = FakeClock(site.folder)
     process = site.process(**clock.env)
-    first = process("next_id()")
+    first = process(next_id)
     clock.set(30)  # The wall clock went on while the monotonic one stood still.
-    second = process("time.sleep(0.01); next_id()")
+
+    def scenario():
+        time.sleep(0.01)
+        return next_id()
+
+    second = process(scenario)
     assert second > first
     assert decode(second).worker_id != decode(first).worker_id
     wait_for(lambda: "suspended" in process.log)

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from datetime import UTC, datetime
 
 import factory
@@ -54,18 +52,7 @@ def test_a_narrow_generic_key_is_warned_of(site):
         INSTALLED_APPS=["django.contrib.contenttypes", "taggit", "django_snowflake", "app"]
     )
     assert "no issues" in site.manage("check")
-    site.models("""
-        from django.contrib.contenttypes.fields import GenericForeignKey
-        from taggit.managers import TaggableManager
-
-        class Post(SnowflakeModel):
-            tags = TaggableManager()
-
-        class Like(models.Model):
-            content_type = models.ForeignKey("contenttypes.ContentType", models.CASCADE)
-            object_id = models.PositiveIntegerField()
-            target = GenericForeignKey()
-    """)
+    site.models("narrow_generic_keys")
     output = site.try_manage("check").stderr
     for model in ("app.Like", "taggit.TaggedItem"):
         assert f"{model}: (django_snowflake.W003)" in output
@@ -103,30 +90,8 @@ def test_freezegun():
     "runner", ["django test --parallel 2", "pytest -n 2 -p no:randomly app/tests.py"]
 )
 def test_a_projects_parallel_tests_take_no_lease(site, runner):
-    site.write(
-        "app/tests.py",
-        """
-        from django.test import TestCase
-        from django_snowflake import status
-        from app.models import Post
-
-        class First(TestCase):
-            def test_it(self):
-                Post.objects.bulk_create(Post() for _ in range(100))
-                assert (Post.objects.count(), status().mode) == (100, "memory")
-
-        class Second(First):
-            pass
-        """,
-    )
-    done = subprocess.run(
-        [sys.executable, "-m", *runner.split()],
-        cwd=site.folder,
-        env=site.env,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
+    site.install("app/tests.py", "parallel_tests")
+    done = site.run(*runner.split())
     assert done.returncode == 0, done.stdout + done.stderr
     assert "2 passed" in done.stdout or "Ran 2 tests" in done.stderr
     assert not list(site.folder.glob("*snowflake*"))

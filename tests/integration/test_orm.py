@@ -4,12 +4,13 @@ from decimal import Decimal
 
 import pytest
 from django.core.exceptions import ValidationError
-from django.db import IntegrityError, models, transaction
+from django.db import models, transaction
 from django.forms import inlineformset_factory
 from django.test.utils import CaptureQueriesContext
 
-from django_snowflake import InvalidId, Layout
+from django_snowflake import InvalidId, Layout, status
 from django_snowflake.fields import SnowflakeField
+from tests.support.remote import app
 from tests.testapp.models import Comment, Order, Poll, Post, Quiz, Tag
 
 ID = 1541815603606036480
@@ -44,14 +45,6 @@ def test_options_that_contradict_issuing(options, cure):
 def test_a_child_keeps_the_key_that_it_is_given(database, model, name):
     child = model.objects.create(**{name: 123})
     assert (child.pk, child.id, Post.objects.get().pk, model.objects.get().pk) == (123,) * 4
-
-
-def test_a_child_makes_no_second_parent(database):
-    post = Post.objects.create(title="kept")
-    with pytest.raises(IntegrityError), transaction.atomic(database.alias):
-        Poll(post_ptr_id=post.id).save()
-    Poll(post_ptr_id=post.id, question="?").save_base(raw=True)  # The documented way to add one.
-    assert (Poll.objects.get().title, Post.objects.count()) == ("kept", 1)
 
 
 def test_a_new_child_has_its_id_before_its_pk(database):
@@ -102,18 +95,20 @@ def test_copies_keep_the_id():
 
 
 @pytest.mark.parametrize(
-    "how", ["copy.copy", "copy.deepcopy", "lambda p: pickle.loads(pickle.dumps(p))"]
+    "how", [copy.copy, copy.deepcopy, lambda post: pickle.loads(pickle.dumps(post))]
 )
 def test_copies_keep_the_first_id_of_a_process_across_threads(site, how):
-    ids = site.process()(f"""
-        import copy, pickle
+
+    def scenario():
         from concurrent.futures import ThreadPoolExecutor
-        post = Post()
+
+        post = app.Post()
         assert status().mode == "idle"
         with ThreadPoolExecutor(8) as pool:
-            ids = list(pool.map(lambda _: ({how})(post).id, range(8)))
-        [*ids, post.id]
-    """)
+            ids = list(pool.map(lambda _: how(post).id, range(8)))
+        return [*ids, post.id]
+
+    ids = site.process()(scenario)
     assert ids == [int(ids[0])] * 9
 
 

@@ -8,6 +8,7 @@ from django_snowflake.rest_framework import (
     SnowflakeModelSerializer,
     SnowflakeRelatedField,
 )
+from tests.support.remote import app
 from tests.testapp.models import (
     Author,
     Bookmark,
@@ -142,16 +143,15 @@ def test_id_str(post):
 def test_plain_serializers_change_only_with_the_switch(post, site):
     assert serializer(Post, ["id"], serializers.ModelSerializer)(post).data == {"id": ID}
     site.snowflake(DRF_STRING_IDS="True")
-    site.models("""
-        class Post(SnowflakeModel):
-            parent = models.ForeignKey("self", models.CASCADE)
-    """)
-    assert site.process()("""
+    site.models("thread")
+
+    def scenario():
         from rest_framework.serializers import ModelSerializer
 
         class Existing(ModelSerializer):
             class Meta:
-                model, fields = Post, "__all__"
+                model, fields = app.Post, "__all__"
 
-        Existing(Post(id=1, parent_id=2)).data
-    """) == {"id": "1", "parent": "2"}
+        return Existing(app.Post(id=1, parent_id=2)).data
+
+    assert site.process()(scenario) == {"id": "1", "parent": "2"}

@@ -1,84 +1,61 @@
 """A process's first ID takes a lease, wherever it happens to be wanted."""
 
+import re
+import threading
+import time
+
 import pytest
+from django.db import transaction
 
+from django_snowflake import next_id, status
 from tests.conftest import on
+from tests.support.process import seconds_until_refused
 from tests.support.proxy import Proxy
+from tests.support.remote import app
 from tests.support.servers import free_port
-from tests.support.site import RemoteError
-
-USER = """
-    from django.contrib.auth.models import AbstractUser
-
-    class User(SnowflakeModel, AbstractUser):
-        pass
-"""
 
 
 @on()
 def test_inside_a_transaction_that_holds_the_write_lock_and_rolls_back(site):
     site.migrate()
     process = site.process()
-    worker_id = process("""
+
+    def scenario():
         with transaction.atomic():
-            Post.objects.create(id=1)
-            post = Post.objects.create()
+            app.Post.objects.create(id=1)
+            post = app.Post.objects.create()
             transaction.set_rollback(True)
-        post.decoded_id.worker_id
-    """)
-    assert process("Post.objects.count()") == 0
+        return post.decoded_id.worker_id
+
+    worker_id = process(scenario)
+    assert process(lambda: app.Post.objects.count()) == 0
     assert site.leases()[worker_id]["state"] == "active"
 
 
 @on("sqlite", "postgresql")
 def test_in_an_async_view(site):
     site.settings(ROOT_URLCONF="urls", ALLOWED_HOSTS=["*"])
-    site.write(
-        "urls.py",
-        """
-        from django.http import HttpResponse
-        from django.urls import path
-        from app.models import Post
-
-        async def view(request):
-            post = Post()
-            id_ = post.id
-            await post.asave()
-            return HttpResponse(str(id_))
-
-        urlpatterns = [path("", view)]
-        """,
-    )
+    site.install("urls.py", "async_urls")
     site.migrate()
     process = site.process()
-    id_ = process("""
+
+    def scenario():
         import asyncio
+
         from django.test import AsyncClient
-        int(asyncio.run(AsyncClient().get("/")).content)
-    """)
-    assert process("Post.objects.get().id, status().mode") == [id_, "leased"]
+
+        return int(asyncio.run(AsyncClient().get("/")).content)
+
+    id_ = process(scenario)
+    assert process(lambda: (app.Post.objects.get().id, status().mode)) == [id_, "leased"]
 
 
 @on()
 def test_in_a_data_migration_of_an_empty_database(site):
     site.manage("makemigrations", "app")
-    site.write(
-        "app/migrations/0002_data.py",
-        """
-        from django.db import migrations
-
-        def add(apps, schema_editor):
-            Post = apps.get_model("app", "Post")
-            Post.objects.create()
-            Post.objects.bulk_create([Post(), Post()])
-
-        class Migration(migrations.Migration):
-            dependencies = [("app", "0001_initial")]
-            operations = [migrations.RunPython(add)]
-        """,
-    )
+    site.install("app/migrations/0002_data.py", "data_migration")
     site.manage("migrate")
-    assert site.process()("Post.objects.filter(id__gt=10**18).count()") == 3
+    assert site.process()(lambda: app.Post.objects.filter(id__gt=10**18).count()) == 3
     assert [lease["state"] for lease in site.leases().values()] == ["free"]
 
 
@@ -87,7 +64,7 @@ def test_commands_that_need_no_database(site, worker_id):
     nowhere = {"ENGINE": "django.db.backends.postgresql", "NAME": "x", "HOST": "127.0.0.1"}
     site.use(nowhere | {"PORT": free_port()})
     site.snowflake(WORKER_ID=worker_id)
-    site.models(USER)
+    site.models("user")
     contrib = [f"django.contrib.{name}" for name in ("auth", "contenttypes", "staticfiles")]
     site.settings(
         INSTALLED_APPS=[*contrib, "django_snowflake", "app"],
@@ -99,7 +76,12 @@ def test_commands_that_need_no_database(site, worker_id):
     assert "Create model User" in site.manage("makemigrations", "app")
     assert "No changes detected" in site.manage("makemigrations")
     assert "static file" in site.manage("collectstatic", "--noinput")
-    assert site.process()("User(); status().mode, threading.active_count()") == ["idle", 1]
+
+    def scenario():
+        app.User()
+        return status().mode, threading.active_count()
+
+    assert site.process()(scenario) == ["idle", 1]
     assert not (site.folder / "state").exists()
 
 
@@ -116,10 +98,9 @@ def test_with_the_database_down_and_back(site, fault):
         site.snowflake(LEASE_TIMEOUT=1)
         process = site.process()
         proxy.mode = fault
-        cure = r"WorkerUnavailable: .*'default'.* Check that it is running"
-        with pytest.raises(RemoteError, match=cure):
-            process("started = time.monotonic(); next_id()")
-        assert process("time.monotonic() - started") < 1.5
+        seconds, message = process(seconds_until_refused, next_id)
+        assert re.search("'default'.* Check that it is running", message)
+        assert seconds < 1.5
         proxy.mode = "open"
-        process("time.sleep(1.2)")  # An attempt that hangs is given two seconds to connect.
-        assert process("next_id()") > 0
+        process(lambda: time.sleep(1.2))  # An attempt that hangs is given two seconds to connect.
+        assert process(next_id) > 0

@@ -7,10 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from django_snowflake import SnowflakeError, decode
+from django_snowflake import SnowflakeError, decode, next_id
 from django_snowflake.fields import SnowflakeField
+from django_snowflake.postgres import CreateIdFunction
+from django_snowflake.tickets import next_tickets
 from tests.conftest import on
-from tests.support.site import RemoteError, sqlite
+from tests.support.process import RemoteError
+from tests.support.remote import app
+from tests.support.site import sqlite
 
 FROZEN = Path(__file__).parents[1] / "frozen/v1"
 UPGRADE = "format '?2'?, and this release knows format 1. Upgrade"
@@ -40,10 +44,10 @@ def test_lease_table(site, execute):
         1: ("active", "web", ""),
         2: ("free", "web", ""),
     }
-    assert decode(site.process()("next_id()")).worker_id == 2
+    assert decode(site.process()(next_id)).worker_id == 2
     execute("UPDATE django_snowflake_lease SET token = '2' WHERE worker_id = -1")
     with pytest.raises(RemoteError, match=UPGRADE):  # At once, since waiting cannot help.
-        site.process()("next_id()")
+        site.process()(next_id)
     assert "Upgrade" in site.refusal("snowflake_lease")
 
 
@@ -52,8 +56,7 @@ def test_ticket_table(site, execute):
     execute((FROZEN / "tickets.sql").read_text())
     site.settings(DATABASES={"default": site.database, "b": sqlite(site.folder / "b")})
     site.snowflake(TICKET_SERVERS="default,b", TICKET_BLOCK=1)
-    draw = "from django_snowflake.tickets import *; next_tickets('orders', 3)"
-    assert site.process()(draw) == [2, 43, 45]
+    assert site.process()(next_tickets, "orders", 3) == [2, 43, 45]
     execute("UPDATE django_snowflake_ticket SET high_water = 2 WHERE name = '#server'")
     assert "format 2, and this release knows format 1" in site.refusal("snowflake_ticket", "sync")
 
@@ -62,16 +65,16 @@ def test_state_file(site):
     state = Path(shutil.copy(FROZEN / "worker-7.state", site.folder))
     site.snowflake(WORKER_ID=7, STATE_DIR=str(site.folder))
     # It was written before a reboot, with a ceiling ten seconds into 2070.
-    assert f"{decode(site.process()('next_id()')).created_at:%F %T}" == "2070-01-01 00:00:10"
+    assert f"{decode(site.process()(next_id)).created_at:%F %T}" == "2070-01-01 00:00:10"
     state.write_bytes(b"DJSNOWFL\x02\0\0\0" + b"whatever a later release keeps")
     with pytest.raises(RemoteError, match=UPGRADE):
-        site.process()("next_id()")
+        site.process()(next_id)
 
 
 @on("postgresql")
 def test_sql_functions(site, execute, postgresql):
     execute((FROZEN / "functions.sql").read_text())
-    site.migration("0001_initial", "CreateIdFunction(worker_id=7)")
+    site.migration("0001_initial", CreateIdFunction(worker_id=7))
     site.manage("migrate")
     assert site.leases()[7]["state"] == "reserved"
     ((id_, created_at),) = postgresql.sql(
@@ -92,9 +95,15 @@ def test_migrations(site):
     site.snowflake(LAYOUT="sharded", SHARDS={"0-9": "default"})
     site.manage("makemigrations", "--check")
     site.manage("migrate")
-    assert site.process()("""
-        post = Post.objects.create()
-        [post.number, post.code > post.id, Photo.objects.create(user_id=13).decoded_id.shard]
-    """) == [1, True, 3]
+
+    def scenario():
+        post = app.Post.objects.create()
+        return [
+            post.number,
+            post.code > post.id,
+            app.Photo.objects.create(user_id=13).decoded_id.shard,
+        ]
+
+    assert site.process()(scenario) == [1, True, 3]
     with pytest.raises(SnowflakeError, match=UPGRADE):
         SnowflakeField(format_version=2)

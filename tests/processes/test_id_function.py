@@ -7,28 +7,28 @@ from datetime import UTC, datetime
 
 import psycopg
 import pytest
+from django.db import connection, migrations, models
 
-from django_snowflake import Layout, decode
+from django_snowflake import Layout, decode, next_id
+from django_snowflake.fields import SnowflakeField
+from django_snowflake.postgres import CreateIdFunction, NextId
 from tests.conftest import on
-from tests.support.site import RemoteError
+from tests.support.process import RemoteError
+from tests.support.remote import app
 
-MODELS = """
-from django_snowflake.postgres import NextId
-
-class Post(SnowflakeModel):
-    id = SnowflakeField(db_default=NextId())
-    title = models.CharField(max_length=50, default="")
-"""
-CREATE_POST = """migrations.CreateModel("Post", [
-    ("id", SnowflakeField(db_default=NextId(), serialize=False)),
-    ("title", models.CharField(max_length=50, default="")),
-])"""
+CREATE_POST = migrations.CreateModel(
+    "Post",
+    [
+        ("id", SnowflakeField(db_default=NextId(), serialize=False)),
+        ("title", models.CharField(max_length=50, default="")),
+    ],
+)
 TINY = Layout(sequence_bits=2, tick_ms=10, order=("sequence", "worker"))
 
 
-def install(site, arguments="worker_id=7"):
-    site.models(MODELS)
-    site.migration("0001_initial", f"CreateIdFunction({arguments}), {CREATE_POST}")
+def install(site, **arguments):
+    site.models("database_default")
+    site.migration("0001_initial", CreateIdFunction(**arguments or {"worker_id": 7}), CREATE_POST)
     site.manage("migrate")
 
 
@@ -51,7 +51,14 @@ def test_raw_inserts_copy_and_django_share_a_table(site, postgresql, sql):
         connection.cursor().copy("COPY app_post (title) FROM STDIN") as copy,
     ):
         copy.write("copied\n")
-    before_save = site.process()("post = Post(title='app'); id_ = post.id; post.save(); id_")
+
+    def scenario():
+        post = app.Post(title="app")
+        id_ = post.id
+        post.save()
+        return id_
+
+    before_save = site.process()(scenario)
     ids = dict(sql("SELECT title, id FROM app_post"))
     assert ids["raw"] < ids["copied"] < ids["app"] == before_save
     assert [decode(id_).worker_id == 7 for id_ in ids.values()] == [True, True, False]
@@ -84,27 +91,27 @@ def test_the_reservation_lasts_as_long_as_the_function(site, sql):
 def test_it_starts_after_a_live_holders_window(site, sql):
     site.snowflake(LEASE_POOL="7")
     holder = site.process()
-    holder("next_id()")
+    holder(next_id)
     window_end = site.leases()[7]["expires_at"]
     install(site)
     assert sql("SELECT snowflake_next_id()")[0][0] >= Layout().min_id(window_end)
 
 
-@pytest.mark.parametrize("arguments", ["worker_id=7", "shard=5, layout='instagram'"])
+@pytest.mark.parametrize("arguments", [{"worker_id": 7}, {"shard": 5, "layout": "instagram"}])
 def test_a_second_function_for_a_tenant_or_database_is_refused(site, sql, new_database, arguments):
     sql("CREATE SCHEMA tenant")
     tenant = site.database | {"OPTIONS": {"options": "-c search_path=tenant"}}
     other = new_database("postgresql")
     site.settings(DATABASES={"default": site.database, "tenant": tenant, "other": other})
-    install(site, arguments)
+    install(site, **arguments)
     for alias in ("tenant", "other"):
         refusal = site.refusal("migrate", "--database", alias)
         assert "is already reserved" in refusal
         assert 'schema="public"' in refusal
 
-    site.migration("0001_initial", f"CreateIdFunction({arguments}, schema='public')")
+    site.migration("0001_initial", CreateIdFunction(**arguments, schema="public"))
     site.manage("migrate", "--database", "tenant")  # The cure.
-    release = ["7"] if "worker" in arguments else ["5", "--shard"]
+    release = ["7"] if "worker_id" in arguments else ["5", "--shard"]
     site.manage("snowflake_lease", "release", *release, "--force")
     site.manage("migrate", "--database", "other")
 
@@ -112,16 +119,15 @@ def test_a_second_function_for_a_tenant_or_database_is_refused(site, sql, new_da
 @pytest.mark.parametrize(
     ("arguments", "layout"),
     [
-        ("worker_id=1022", Layout()),
-        ("shard=8191, layout='instagram'", Layout.preset("instagram")),
-        ("worker_id=9, layout='sonyflake'", Layout.preset("sonyflake")),
-        ("worker_id=3, shard=2047, layout='sharded'", Layout.preset("sharded")),
-        ("layout='mastodon'", Layout.preset("mastodon")),
+        ({"worker_id": 1022}, Layout()),
+        ({"shard": 8191, "layout": "instagram"}, Layout.preset("instagram")),
+        ({"worker_id": 9, "layout": "sonyflake"}, Layout.preset("sonyflake")),
+        ({"worker_id": 3, "shard": 2047, "layout": "sharded"}, Layout.preset("sharded")),
+        ({"layout": "mastodon"}, Layout.preset("mastodon")),
     ],
-    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_sql_and_python_decode_alike(site, sql, arguments, layout):
-    site.migration("0001_initial", f"CreateIdFunction('ids', schema='lib', {arguments})")
+    site.migration("0001_initial", CreateIdFunction("ids", schema="lib", **arguments))
     site.manage("migrate")
     sql(f"ALTER DATABASE {site.database['NAME']} SET TimeZone = 'Asia/Seoul'")
     sql("CREATE TABLE t AS SELECT lib.ids() id FROM generate_series(1, 600)")
@@ -132,9 +138,8 @@ def test_sql_and_python_decode_alike(site, sql, arguments, layout):
     parts = [layout.decode(row[0]) for row in rows]
     assert rows == [(p.id, p.created_at, p.worker_id, p.sequence, p.shard) for p in parts]
     assert [row[0] for row in rows] == sorted({row[0] for row in rows})
-    given = eval(f"dict({arguments})")
     assert {(p.worker_id, p.shard) for p in parts} == {
-        (given.get("worker_id", 0), given.get("shard", 0))
+        (arguments.get("worker_id", 0), arguments.get("shard", 0))
     }
 
 
@@ -181,7 +186,7 @@ def test_it_needs_no_superuser_and_callers_need_no_grant(site, sql):
 
 
 def test_sqlmigrate_shows_it_and_reserves_nothing(site, sql):
-    site.migration("0001_initial", f"CreateIdFunction(worker_id=7), {CREATE_POST}")
+    site.migration("0001_initial", CreateIdFunction(worker_id=7), CREATE_POST)
     script = site.manage("sqlmigrate", "app", "0001")
     assert site.leases() == {}
     sql(script)
@@ -193,8 +198,8 @@ def test_sqlmigrate_shows_it_and_reserves_nothing(site, sql):
 def test_adding_a_column_gives_each_row_its_own_id(site, sql):
     install(site)
     sql("INSERT INTO app_post (title) SELECT '' FROM generate_series(1, 50)")
-    field = "SnowflakeField(primary_key=False, unique=True, db_default=NextId())"
-    site.migration("0002_code", f"migrations.AddField('post', 'code', {field})")
+    field = SnowflakeField(primary_key=False, unique=True, db_default=NextId())
+    site.migration("0002_code", migrations.AddField("post", "code", field))
     site.manage("migrate")
     assert sql("SELECT count(DISTINCT code) FROM app_post") == [(50,)]
 
@@ -203,9 +208,16 @@ def test_adding_a_column_gives_each_row_its_own_id(site, sql):
 def test_other_databases_migrate_and_run(site):
     install(site)
     process = site.process()
-    assert process("post = Post(); id_ = post.id; post.save(); Post.objects.get().id == id_")
+
+    def scenario():
+        post = app.Post()
+        id_ = post.id
+        post.save()
+        return app.Post.objects.get().id == id_
+
+    assert process(scenario)
     with pytest.raises(RemoteError, match=r"IntegrityError|cannot be null"):
-        process("connection.cursor().execute(\"INSERT INTO app_post (title) VALUES ('')\")")
+        process(lambda: connection.cursor().execute("INSERT INTO app_post (title) VALUES ('')"))
     site.manage("migrate", "app", "zero")
 
 
@@ -215,21 +227,22 @@ def test_arguments_that_do_not_fit(site, sql):
     sql("CREATE FUNCTION newer() RETURNS int LANGUAGE sql AS 'SELECT 1'")
     sql("COMMENT ON FUNCTION newer() IS 'django_snowflake format 12; worker 1'")
     process = site.process()
-    process("from django_snowflake.postgres import *")
+
+    def create(arguments):
+        with connection.schema_editor() as editor:
+            CreateIdFunction(**arguments).database_forwards("app", editor, None, None)
+
     for arguments, cause in [
-        ("", "needs a worker_id from 0 to 1022"),
-        ("worker_id=1023", "from 0 to 1022, not 1023"),
-        ("worker_id=3", "this host's WORKER_ID"),
-        ("worker_id=1, shard=1", "no bits for a shard"),
-        ("layout='instagram'", "needs a shard from 0 to 8191"),
-        ("'x; DROP', worker_id=1", "is not a name"),
-        ("worker_id=1, schema='a\"b'", "is not a schema's name"),
-        ("'mine', worker_id=1", "some other function"),
-        ("'newer', worker_id=1", "format 12.*Upgrade"),
+        ({}, "needs a worker_id from 0 to 1022"),
+        ({"worker_id": 1023}, "from 0 to 1022, not 1023"),
+        ({"worker_id": 3}, "this host's WORKER_ID"),
+        ({"worker_id": 1, "shard": 1}, "no bits for a shard"),
+        ({"layout": "instagram"}, "needs a shard from 0 to 8191"),
+        ({"name": "x; DROP", "worker_id": 1}, "is not a name"),
+        ({"worker_id": 1, "schema": 'a"b'}, "is not a schema's name"),
+        ({"name": "mine", "worker_id": 1}, "some other function"),
+        ({"name": "newer", "worker_id": 1}, "format 12.*Upgrade"),
     ]:
         with pytest.raises(RemoteError, match=cause):
-            process(f"""
-                with connection.schema_editor() as editor:
-                    CreateIdFunction({arguments}).database_forwards("app", editor, None, None)
-            """)
+            process(create, arguments)
     assert site.leases() == {}

@@ -1,19 +1,21 @@
 import os
 import socket
+import sys
+import time
 from datetime import UTC, datetime
 
 import pytest
 
-from django_snowflake import decode
+from django_snowflake import decode, next_id, status
 from tests.conftest import on
+from tests.support.process import RemoteError
 from tests.support.servers import wait_for
-from tests.support.site import RemoteError
 
 
 def test_list(site):
     assert site.manage("snowflake_lease") == "No worker ID is in use.\n"
     process = site.process()
-    worker_id = decode(process("next_id()")).worker_id
+    worker_id = decode(process(next_id)).worker_id
     heading, row = site.manage("snowflake_lease", "--settings", "settings").splitlines()
     assert " ".join(heading.split()) == "WORKER STATE HOST PID LAST HEARTBEAT EXPIRES NOTE"
     assert row.split()[:4] == [str(worker_id), "active", socket.gethostname(), str(process.pid)]
@@ -34,11 +36,11 @@ def test_reserve_and_release(site):
     assert "서울\\x1b[31m" in site.manage("snowflake_lease")
     process = site.process()
     with pytest.raises(RemoteError, match="All 3 worker IDs"):
-        process("next_id()")
+        process(next_id)
     released_at = datetime.now(UTC)
     assert "no longer reserved" in site.manage("snowflake_lease", "release", 2)
-    process("time.sleep(1)")
-    parts = decode(process("next_id()"))
+    process(lambda: time.sleep(1))
+    parts = decode(process(next_id))
     assert parts.worker_id == 2
     assert (parts.created_at - released_at).total_seconds() >= 1
 
@@ -46,20 +48,20 @@ def test_reserve_and_release(site):
 def test_reserving_a_held_worker_id_waits_for_its_window(site):
     site.snowflake(LEASE_POOL="1-2", LEASE_TTL=2)
     process = site.process()
-    worker_id = decode(process("next_id()")).worker_id
+    worker_id = decode(process(next_id)).worker_id
     assert site.manage("snowflake_lease", "reserve", worker_id) == f"{worker_id}\n"
-    assert decode(process("next_id()")).worker_id == 3 - worker_id
+    assert decode(process(next_id)).worker_id == 3 - worker_id
 
 
 @on("sqlite", "postgresql")
 def test_release_makes_a_holder_move_on(site):
     site.snowflake(LEASE_POOL="1-2", LEASE_TTL=3)
     process = site.process()
-    first = process("next_id()")
+    first = process(next_id)
     worker_id = decode(first).worker_id
     assert "is released" in site.manage("snowflake_lease", "release", worker_id)
-    wait_for(lambda: decode(process("next_id()")).worker_id == 3 - worker_id)
-    assert process("status().leases_lost") == 1
+    wait_for(lambda: decode(process(next_id)).worker_id == 3 - worker_id)
+    assert process(lambda: status().leases_lost) == 1
     assert "was not held" in site.manage("snowflake_lease", "release", worker_id)
 
 
@@ -89,12 +91,12 @@ def test_a_role_that_may_not_create_tables(site, postgresql):
     site.snowflake(LEASE_TIMEOUT=1)
     process = site.process()
     with pytest.raises(RemoteError, match=r"denied access.*snowflake_lease init --sql"):
-        process("next_id()")
+        process(next_id)
     assert "lease table could not be created" in site.refusal("migrate")
 
     postgresql.sql(site.manage("snowflake_lease", "init", "--sql"), name)
     postgresql.sql(f"GRANT SELECT, INSERT, UPDATE ON django_snowflake_lease TO {role}", name)
-    assert process("next_id()") > 0
+    assert process(next_id) > 0
     assert "is ready" in site.manage("snowflake_lease", "init")
     process.finish()
 
@@ -105,9 +107,12 @@ def test_a_role_that_may_not_create_tables(site, postgresql):
 
 
 def test_a_reader_that_stops_early_causes_no_traceback(site):
-    assert site.process()("""
+
+    def scenario():
         import subprocess
+
         command = f"{sys.executable} -m django snowflake new 100000 | head -1"
-        done = subprocess.run(command, shell=True, capture_output=True, text=True)
-        done.stdout.strip().isdigit(), done.stderr
-    """) == [True, ""]
+        done = subprocess.run(command, shell=True, capture_output=True, text=True, check=True)
+        return done.stdout.strip().isdigit(), done.stderr
+
+    assert site.process()(scenario) == [True, ""]

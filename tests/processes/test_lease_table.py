@@ -1,27 +1,31 @@
 import json
+import os
 import signal
+import time
 
 import pytest
+from django.db import connection, transaction
 
-from django_snowflake import Layout, decode
+from django_snowflake import Layout, WorkerUnavailable, decode, next_id, status
 from tests.conftest import on
+from tests.support.process import RemoteError, together
+from tests.support.remote import app
 from tests.support.servers import free_port, wait_for
-from tests.support.site import RemoteError, Site, together
+from tests.support.site import Site
 
-TRY = """
+
+def try_to_lease():
     try:
-        result = decode(next_id()).worker_id
+        return decode(next_id()).worker_id
     except WorkerUnavailable as error:
-        result = str(error)
-    result
-"""
+        return str(error)
 
 
 @on()
 def test_a_race_to_create_the_table_has_one_layout_win(site, tmp_path_factory):
     with Site(tmp_path_factory.mktemp("rival"), site.database) as rival:
         rival.snowflake(EPOCH="2020-01-01T00:00Z")
-        results = together([*site.processes(3), *rival.processes(3)], TRY)
+        results = together([*site.processes(3), *rival.processes(3)], try_to_lease)
     winners, losers = sorted([results[:3], results[3:]], key=lambda side: type(side[0]) is str)
     assert len({int(worker_id) for worker_id in winners}) == 3
     assert all("snowflake change-layout" in error for error in losers)
@@ -34,7 +38,12 @@ def test_search_paths_share_one_table(site, postgresql, tmp_path_factory):
         for tenant, schema in ((site, "a"), (other, "b")):
             tenant.use(site.database | {"OPTIONS": {"options": f"-c search_path={schema}"}})
             tenant.snowflake(LEASE_POOL="0-3")
-        assert sorted(together(site.processes(2) + other.processes(2), TRY)) == [0, 1, 2, 3]
+        assert sorted(together(site.processes(2) + other.processes(2), try_to_lease)) == [
+            0,
+            1,
+            2,
+            3,
+        ]
     site.snowflake(LEASE_TABLE="b.leases")
     site.manage("snowflake", "new")
     tables = "SELECT schemaname, tablename FROM pg_tables WHERE tablename ~ 'lease' ORDER BY 1"
@@ -50,16 +59,18 @@ def test_with_djangos_pool_exhausted(site):
     site.use(site.database | {"OPTIONS": {"pool": pool, "server_side_binding": True}})
     site.settings(INSTALLED_APPS=["django.contrib.postgres", "django_snowflake", "app"])
     site.migrate()
-    assert site.process()("""
+
+    def scenario():
         with transaction.atomic():
-            Post.objects.create()
-        connection.pool.get_stats()["pool_available"], Post.objects.count()
-    """) == [0, 1]
+            app.Post.objects.create()
+        return connection.pool.get_stats()["pool_available"], app.Post.objects.count()
+
+    assert site.process()(scenario) == [0, 1]
 
 
 @on("postgresql")
 def test_a_lease_never_blocks_dropping_the_database(site, postgresql):
-    site.process()("next_id()")
+    site.process()(next_id)
     postgresql.sql(f"DROP DATABASE {site.database['NAME']}")
     assert not postgresql.sql(f"SELECT FROM pg_database WHERE datname = '{site.database['NAME']}'")
 
@@ -68,7 +79,7 @@ def test_a_lease_never_blocks_dropping_the_database(site, postgresql):
 def test_a_read_only_server_is_named(site, postgresql):
     site.snowflake(LEASE_TIMEOUT=1)
     postgresql.sql(f"ALTER DATABASE {site.database['NAME']} SET default_transaction_read_only = on")
-    assert "is read-only" in site.process()(TRY)
+    assert "is read-only" in site.process()(try_to_lease)
 
 
 @on("postgresql")
@@ -78,34 +89,26 @@ def test_lease_writes_are_durable_whatever_the_server_says(site, postgresql):
     site.manage("snowflake_lease", "init")
     check = "CHECK (current_setting('synchronous_commit') = 'on')"
     postgresql.sql(f"ALTER TABLE django_snowflake_lease ADD {check}", name)
-    assert type(site.process()(TRY)) is int
+    assert type(site.process()(try_to_lease)) is int
 
 
 @on("mariadb")
 def test_the_servers_time_zone_does_not_matter(site):
     process = site.process()
-    assert abs(process("decode(next_id()).created_at.timestamp() - time.time()")) < 5
-    assert abs(process("status().clock_offset_ms")) < 500
+    assert abs(process(lambda: decode(next_id()).created_at.timestamp() - time.time())) < 5
+    assert abs(process(lambda: status().clock_offset_ms)) < 500
 
 
 def test_an_unsupported_vendor_is_pointed_to_worker_id(site):
     site.write("exotic/__init__.py", "")
-    site.write(
-        "exotic/base.py",
-        """
-        from django.db.backends.sqlite3 import base
-
-        class DatabaseWrapper(base.DatabaseWrapper):
-            vendor = "exotic"
-        """,
-    )
+    site.install("exotic/base.py", "exotic_backend")
     site.use(site.database | {"ENGINE": "exotic"})
     output = site.refusal("check")
     assert "django_snowflake.E007" in output
     assert "WORKER_ID" in output
     site.snowflake(WORKER_ID=1)
     site.migrate()
-    assert site.process()("Post.objects.create().decoded_id.worker_id") == 1
+    assert site.process()(lambda: app.Post.objects.create().decoded_id.worker_id) == 1
 
 
 @on("sqlite", "postgresql")
@@ -113,14 +116,14 @@ def test_flush_dumpdata_and_loaddata_leave_leases_alone(site):
     site.manage("makemigrations", "app")
     site.migrate()
     process = site.process()
-    id_ = process("Post.objects.create().id")
+    id_ = process(lambda: app.Post.objects.create().id)
     holders = {worker: lease["pid"] for worker, lease in site.leases().items()}
     site.manage("dumpdata", "--all", "-o", "dump.json")
     assert [row["pk"] for row in json.loads((site.folder / "dump.json").read_text())] == [id_]
     site.manage("flush", "--noinput")
     site.manage("loaddata", "dump.json")
     assert {worker: lease["pid"] for worker, lease in site.leases().items()} == holders
-    assert process("Post.objects.get().id") == id_
+    assert process(lambda: app.Post.objects.get().id) == id_
 
 
 @on("sqlite", "postgresql")
@@ -128,35 +131,43 @@ def test_changing_the_layout(site):
     assert "nothing to change" in site.manage("snowflake", "change-layout")
     site.snowflake(LAYOUT="tsid")
     old = site.process()
-    old_id = old("next_id()")
+    old_id = old(next_id)
     site.snowflake(LAYOUT="twitter")
     new = site.process()
     with pytest.raises(RemoteError, match="snowflake change-layout"):
-        new("next_id()")
+        new(next_id)
     assert "are live" in site.refusal("snowflake", "change-layout", "--noinput")
     old.finish()
     assert "Nothing was changed" in site.refusal("snowflake", "change-layout")
     output = site.manage("snowflake", "change-layout", stdin="yes\r\n")
     assert f"decode(id, layout={Layout.preset('tsid')!r})" in output
     assert "wrong times" in output
-    assert new("time.sleep(1); next_id()") > old_id
+
+    def scenario():
+        time.sleep(1)
+        return next_id()
+
+    assert new(scenario) > old_id
 
 
 def test_a_holder_that_slept_through_a_layout_change_issues_nothing(site):
     site.snowflake(LAYOUT="tsid", LEASE_TTL=0.3)
     sleeper = site.process()
-    sleeper("next_id()")
-    sleeper.send("""
+    sleeper(next_id)
+
+    def scenario():
         from django_snowflake.workers import fork_gate
+
         fork_gate.shut()  # So that it is not stopped with the file locked.
         os.kill(os.getpid(), signal.SIGSTOP)
         fork_gate.reopen()
-    """)
+
+    sleeper.send(scenario)
     site.snowflake(LAYOUT="twitter")
     wait_for(lambda: site.try_manage("snowflake", "change-layout", "--noinput").returncode == 0)
     sleeper.signal(signal.SIGCONT)
     sleeper.receive()
-    assert "snowflake change-layout" in sleeper(TRY)
+    assert "snowflake change-layout" in sleeper(try_to_lease)
 
 
 def test_changing_a_state_file_to_a_layout_with_lower_ids(site):
@@ -171,7 +182,7 @@ def test_changing_a_state_file_to_a_layout_with_lower_ids(site):
 
 def test_doctor(site):
     site.snowflake(LEASE_POOL="0-1")
-    site.process()("next_id()")
+    site.process()(next_id)
     output = site.manage("snowflake", "doctor")
     for line in ("years left", "size 2, active 1,", "Best source: database default", "No problems"):
         assert line in output

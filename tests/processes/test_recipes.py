@@ -1,9 +1,12 @@
 """The recipes in the docs, run as they are written."""
 
 import pytest
+from django.test import Client
 
+from django_snowflake import next_id
 from tests.conftest import on
 from tests.support.docs import blocks, save
+from tests.support.remote import app, kept
 
 
 def start(site, page):
@@ -16,41 +19,49 @@ def start(site, page):
 def api(site):
     site.settings(INSTALLED_APPS=["django.contrib.contenttypes", "django_snowflake", "app"])
     site.settings(ROOT_URLCONF="urls", ALLOWED_HOSTS=["*"])
-    site.write(
-        "urls.py",
-        "from django.urls import path\n"
-        "from app.ninja_api import api\n"
-        "urlpatterns = [path('', api.urls)]",
-    )
+    site.install("urls.py", "ninja_urls")
     process = start(site, "api.md")
     site.migrate()
-    process("id_ = next_id(); Post.objects.bulk_create([Post(id=id_ + 1), Post(id_, 'it')])")
+
+    @process
+    def _():
+        kept.id_ = next_id()
+        app.Post.objects.bulk_create([app.Post(id=kept.id_ + 1), app.Post(kept.id_, "it")])
+
     return process
 
 
 def test_django_ninja(api):
-    api("from django.test import Client")
-    assert api("Client().get(f'/posts/{id_}').json()") == {"id": api("str(id_)"), "title": "it"}
-    assert api("Client().get(f'/posts/{id_}.0').status_code") == 422
-    schemas = api("Client().get('/openapi.json').json()")["components"]["schemas"]
+    assert api(lambda: Client().get(f"/posts/{kept.id_}").json()) == {
+        "id": api(lambda: str(kept.id_)),
+        "title": "it",
+    }
+    assert api(lambda: Client().get(f"/posts/{kept.id_}.0").status_code) == 422
+    schemas = api(lambda: Client().get("/openapi.json").json())["components"]["schemas"]
     assert schemas["PostOut"]["properties"]["id"]["type"] == "string"
 
 
 def test_strawberry_django(api):
-    assert api("""
+
+    def scenario():
         from app.graphql import schema
-        schema.execute_sync('{ post(pk: "%d") { id title } }' % id_).data
-    """) == {"post": {"id": api("str(id_)"), "title": "it"}}
+
+        return schema.execute_sync(f'{{ post(pk: "{kept.id_}") {{ id title }} }}').data
+
+    assert api(scenario) == {"post": {"id": api(lambda: str(kept.id_)), "title": "it"}}
 
 
 @on("postgresql")
 def test_a_partitioned_table(site):
-    year, plan, count = start(site, "time.md")("""
-        from app.partitions import *
-        post = Post()
+
+    def scenario():
+        from app.partitions import add_year, create_table
+
+        post = app.Post()
         year = post.decoded_id.created_at.year
         create_table(), add_year(year - 1), add_year(year), post.save()
-        rows = Post.objects.filter(id__created_at__year=year)
-        year, rows.explain(), rows.count()
-    """)
+        rows = app.Post.objects.filter(id__created_at__year=year)
+        return year, rows.explain(), rows.count()
+
+    year, plan, count = start(site, "time.md")(scenario)
     assert (f"app_post_{year}" in plan, f"app_post_{year - 1}" in plan, count) == (True, False, 1)

@@ -1,26 +1,32 @@
+import asyncio
 import json
+import os
 import sqlite3
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
 
 import pytest
+from django.db import transaction
 
+from django_snowflake import reset
+from django_snowflake.operations import FillIds
+from django_snowflake.tickets import next_ticket, next_tickets
 from tests.conftest import on
+from tests.support.process import RemoteError, bare_fork, together
 from tests.support.proxy import Proxy
+from tests.support.remote import app
 from tests.support.servers import wait_for
-from tests.support.site import RemoteError, sqlite, together
-
-ORDER = """
-from django_snowflake.tickets import *
-class Order(models.Model):
-    id = TicketField(primary_key=True)
-"""
+from tests.support.site import sqlite
 
 
 @pytest.fixture
 def site(site):
-    site.models(ORDER)
+    site.models("order")
     others = {alias: sqlite(site.folder / alias) for alias in "abc"}
     site.settings(DATABASES={"default": site.database, **others})
     return site
@@ -32,24 +38,28 @@ def listed(site):
 
 
 def draw(site, count=1):
-    return site.process()(f"[next_ticket('t') for _ in range({count})]")
+    return site.process()(lambda: [next_ticket("t") for _ in range(count)])
 
 
 @on()
 def test_no_settings_are_needed_and_nothing_is_issued_again(site):
     site.migrate()
     first = site.process()
-    rolled_back = first("""
+
+    def scenario():
         with transaction.atomic():
-            Order.objects.create(id=-1)  # SQLite's write lock is now held.
-            ids = [Order.objects.create().id for _ in range(3)]
+            app.Order.objects.create(id=-1)  # SQLite's write lock is now held.
+            ids = [app.Order.objects.create().id for _ in range(3)]
             transaction.set_rollback(True)
-        ids
-    """)
+        return ids
+
+    rolled_back = first(scenario)
     assert rolled_back == [1, 2, 3]
-    assert first("Order().id") == 4
+    assert first(lambda: app.Order().id) == 4
     first.kill()
-    assert 4 < site.process()("Order.objects.create().id") <= 25  # A short life wastes few.
+    assert (
+        4 < site.process()(lambda: app.Order.objects.create().id) <= 25
+    )  # A short life wastes few.
 
 
 def test_two_servers_take_turns(site):
@@ -63,11 +73,13 @@ def test_two_servers_take_turns(site):
 def test_blocks_grow_with_demand_up_to_the_cap(site):
     site.snowflake(TICKET_BLOCK=1000)
     process = site.process()
-    assert process("next_tickets('t', 0), next_tickets('t', 2500) == list(range(1, 2501))") == [
+    assert process(
+        lambda: (next_tickets("t", 0), next_tickets("t", 2500) == list(range(1, 2501)))
+    ) == [
         [],
         True,
     ]
-    assert process("[next_ticket('t') for _ in range(9100)] == list(range(2501, 11601))")
+    assert process(lambda: [next_ticket("t") for _ in range(9100)] == list(range(2501, 11601)))
     process.finish()
     assert 12_000 <= listed(site)["t", "default"] <= 13_100
 
@@ -77,69 +89,74 @@ def test_threads_and_processes_racing_from_blank_servers(site, new_database, blo
     servers = {"a": new_database("postgresql"), "b": new_database("mariadb")}
     site.settings(DATABASES={"default": site.database, **servers})
     site.snowflake(TICKET_SERVERS="a, b", TICKET_BLOCK=block, LEASE_TIMEOUT=30)
-    code = f"""
-        from concurrent.futures import ThreadPoolExecutor
+
+    def work(_):
+        return [next_ticket("t") for _ in range(3 * block)] + next_tickets("t", 2 * block)
+
+    def on_four_threads():
         sys.setswitchinterval(1e-5)
-        def work(_):
-            return [next_ticket('t') for _ in range(3 * {block})] + next_tickets('t', 2 * {block})
-        sum(ThreadPoolExecutor(4).map(work, range(4)), [])
-    """
-    numbers = list(chain(*together(site.processes(3), code)))
+        return list(chain(*ThreadPoolExecutor(4).map(work, range(4))))
+
+    numbers = list(chain(*together(site.processes(3), on_four_threads)))
     assert len(set(numbers)) == len(numbers) == 60 * block
     assert {number % 2 for number in numbers} == {0, 1}
 
 
-@pytest.mark.parametrize("fork", ["os.fork", "__import__('ctypes').PyDLL(None).fork"])
+@pytest.mark.parametrize("fork", [os.fork, bare_fork])
 def test_neither_a_forked_child_nor_a_reset_process_uses_the_block(site, fork):
-    child, parent, after_reset = site.process()(f"""
-        next_ticket('t')
+
+    def scenario():
+        next_ticket("t")
         while threading.active_count() > 1:
             time.sleep(0.01)
         read, write = os.pipe()
-        if {fork}() == 0:
-            os.write(write, b'%d' % next_ticket('t'))
+        if fork() == 0:
+            os.write(write, b"%d" % next_ticket("t"))
             os._exit(0)
-        [int(os.read(read, 99)), next_ticket('t'), reset() or next_ticket('t')]
-    """)
+        return [int(os.read(read, 99)), next_ticket("t"), reset() or next_ticket("t")]
+
+    child, parent, after_reset = site.process()(scenario)
     assert parent == 2
     assert 8 < child < after_reset
 
 
 @on()
 def test_adoption_starts_above_the_rows_and_sync_passes_a_dump(site):
-    site.models("class Order(models.Model): pass")
+    site.settings(ORDER_COUNTS=True)
     site.manage("makemigrations", "app")
     site.migrate()
-    site.process()("Order.objects.bulk_create([Order(id=7), Order(id=500)])")
-    site.models(ORDER + "    number = TicketField(null=True)")
+    site.process()(lambda: app.Order.objects.bulk_create([app.Order(id=7), app.Order(id=500)]))
+    site.settings(ORDER_COUNTS=False, ORDER_HAS_NUMBER=True)
     site.manage("makemigrations", "app", "--noinput")
-    site.migration("0003_fill", "FillIds('order', 'number')")
+    site.migration("0003_fill", FillIds("order", "number"))
     site.migrate()
     site.manage("makemigrations", "--check")
     process = site.process()
-    assert process("list(Order.objects.order_by('id').values_list())") == [[7, 1], [500, 2]]
-    in_async_view = "async def view(): return Order().id\n__import__('asyncio').run(view())"
-    assert process(in_async_view) == 501
+    assert process(lambda: list(app.Order.objects.order_by("id").values_list())) == [
+        [7, 1],
+        [500, 2],
+    ]
 
-    process("Order.objects.create(id=9000, number=3)")
+    async def view():
+        return app.Order().id
+
+    assert process(lambda: asyncio.run(view())) == 501
+
+    process(lambda: app.Order.objects.create(id=9000, number=3))
     assert site.manage("snowflake_ticket", "sync").splitlines() == [
         "app.order.id now goes on above 9000.",
         "app.order.number already goes on above 3.",
     ]
-    process("Order.objects.all().delete()")
+    process(lambda: app.Order.objects.all().delete())
     site.manage("snowflake_ticket", "sync", "app.order.id", "--above", "1,000")
-    assert site.process()("Order().id") == 9001
+    assert site.process()(lambda: app.Order().id) == 9001
 
 
 @on("sqlite", "postgresql")
 def test_a_migration_draws_before_another_table_of_the_sequence_exists(site):
-    site.models(ORDER.replace("True", "True, sequence='t'"))
-    site.migration("0001_draw", "migrations.RunPython(draw)")
-    path = site.folder / "app/migrations/0001_draw.py"
-    path.write_text(
-        "from django_snowflake.tickets import next_ticket\n"
-        "def draw(apps, editor): print('drew', next_ticket('t'))\n" + path.read_text()
-    )
+    site.settings(ORDER_SEQUENCE="t")
+    site.write("app/migrations/__init__.py", "")
+    site.install("app/migrations/0001_draw.py", "ticket_migration")
     assert "drew 1" in site.manage("migrate")
 
 
@@ -150,9 +167,9 @@ def test_sync_refuses_what_it_cannot_do(site):
     site.manage("snowflake_ticket", "sync", "t", "--above", 2**63 - 2)
     site.snowflake(LEASE_TIMEOUT=0.5)
     process = site.process()
-    assert process("next_ticket('t')") == 2**63 - 1
+    assert process(lambda: next_ticket("t")) == 2**63 - 1
     with pytest.raises(RemoteError, match="has reached"):
-        process("next_ticket('t')")
+        process(lambda: next_ticket("t"))
 
 
 @pytest.mark.parametrize("servers", ["b,a", "a", "a,b,c", "c,a,b", "default"])
@@ -191,7 +208,7 @@ def test_a_server_that_lost_its_table_does_not_start_again(site):
     draw(site, 4)
     (site.folder / "b-snowflake").unlink()
     process = site.process()
-    assert process("next_tickets('t', 3)") == [5, 7, 9]
+    assert process(lambda: next_tickets("t", 3)) == [5, 7, 9]
     assert "has lost its ticket table" in process.log
     assert "--force" in site.refusal("snowflake_ticket", "reconfigure")
     assert "--above" in site.try_manage("snowflake_ticket", "reconfigure", "--force").stderr
@@ -205,7 +222,7 @@ def test_a_table_lost_together_with_the_roster_is_noticed(site, first, lease_dat
     site.snowflake(LEASE_DATABASE=lease_database)
     Path(f"{site.database['NAME'] if first == 'default' else site.folder / 'a'}-snowflake").unlink()
     process = site.process()
-    assert process("next_tickets('t', 3)") == [6, 8, 10]
+    assert process(lambda: next_tickets("t", 3)) == [6, 8, 10]
     assert "no roster" in process.log
 
 
@@ -238,20 +255,23 @@ def test_a_server_that_is_silent_from_the_start_is_passed_over(site, new_databas
 @on("postgresql")
 def test_the_timeout_is_for_a_statement_and_not_for_a_whole_command(site):
     site.snowflake(LEASE_TIMEOUT=1)
-    assert site.process()("""
+
+    def scenario():
         from django_snowflake import conf
         from django_snowflake.tickets import upkeep
+
         upkeep.table_floors = lambda: time.sleep(1.5) or {"t": 70}  # A slow table.
-        upkeep.reconfigure(conf.get(), [], force=False), next_ticket("t")
-    """) == [[], 71]
+        return upkeep.reconfigure(conf.get(), [], force=False), next_ticket("t")
+
+    assert site.process()(scenario) == [[], 71]
 
 
 def test_a_draw_while_models_are_imported_does_not_hide_their_rows(site):
     site.migrate()
-    site.process()("Order.objects.create(id=500).id")
-    site.models(ORDER + "next_ticket('app.order.id')")
+    site.process()(lambda: app.Order.objects.create(id=500).id)
+    site.settings(ORDER_DRAWS_AT_IMPORT=True)
     site.env["PYTHONWARNINGS"] += ",ignore:Accessing the database during app initialization"
-    assert site.process()("Order().id") == 501
+    assert site.process()(lambda: app.Order().id) == 501
 
 
 def test_one_database_under_two_aliases(site):
@@ -270,15 +290,15 @@ def test_with_every_server_down_blocks_are_used_then_an_error_then_recovery(
         site.settings(DATABASES={"default": site.database, "a": proxy.settings})
         site.snowflake(TICKET_SERVERS="a", LEASE_TIMEOUT=1)
         process = site.process()
-        assert process("next_tickets('t', 5)") == [1, 2, 3, 4, 5]
+        assert process(lambda: next_tickets("t", 5)) == [1, 2, 3, 4, 5]
         wait_for(lambda: listed(site)["t", "a"] > 8, what="fetching ahead")
         proxy.mode = mode
-        assert process("next_tickets('t', 11)") == list(range(6, 17))
+        assert process(lambda: next_tickets("t", 11)) == list(range(6, 17))
         with pytest.raises(RemoteError, match=r"WorkerUnavailable.*\(1 s\).*'a'.*can be reached"):
-            process("next_ticket('t')")
+            process(lambda: next_ticket("t"))
         assert "'a'" in site.refusal("snowflake_ticket")
         proxy.mode = "open"
-        assert process("next_ticket('t')") == 17
+        assert process(lambda: next_ticket("t")) == 17
 
 
 @on("postgresql")
@@ -286,7 +306,7 @@ def test_a_table_that_cannot_be_read_stops_its_field(site):
     site.settings(DATABASES={"default": site.database | {"NAME": "missing"}})
     site.manage("check")
     with pytest.raises(RemoteError, match=r"WorkerUnavailable: The highest value of app.Order.id"):
-        site.process()("Order().id")
+        site.process()(lambda: app.Order().id)
 
 
 def test_init(site):

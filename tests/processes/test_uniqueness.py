@@ -1,53 +1,53 @@
+import json
+import os
+import re
 import signal
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from importlib import import_module
 from itertools import chain
+from pathlib import Path
 
 import pytest
+from django.db import connection
 
-from django_snowflake import decode
+from django_snowflake import WorkerUnavailable, decode, next_id, next_ids, status
 from tests.conftest import on
-from tests.support.site import RemoteError, together
+from tests.support.process import RemoteError, bare_fork, seconds_until_refused, together
+from tests.support.remote import app, kept
 
-INSERT = """
-    from concurrent.futures import ThreadPoolExecutor
 
+def insert_on_four_threads():
     def work(_):
-        ids = [Post.objects.create().id for _ in range(10)]
-        ids += [post.id for post in Post.objects.bulk_create(Post() for _ in range(200))]
+        ids = [app.Post.objects.create().id for _ in range(10)]
+        ids += [post.id for post in app.Post.objects.bulk_create(app.Post() for _ in range(200))]
         ids += [next_id() for _ in range(3000)] + next_ids(3000)
         connection.close()
         return ids
 
     with ThreadPoolExecutor(4) as pool:
-        runs = list(pool.map(work, range(4)))
-    runs
-"""
+        return list(pool.map(work, range(4)))
 
-# The C library's fork(), called with the GIL held, runs none of Python's hooks.
-FORK = """
-    import ctypes, json
-    from pathlib import Path
 
-    def fork_and_issue(fork, children=4, count=5000):
-        pids, ids = [], []
-        for _ in range(children):
-            ids.append(next_id())  # The child inherits a block that is still good.
-            if (pid := fork()) == 0:
-                try:
-                    ids = [next_id() for _ in range(count)]
-                    Path(f"{os.getppid()}-{len(pids)}.json").write_text(json.dumps(ids))
-                finally:
-                    os._exit(0)
-            pids.append(pid)
-            ids += [next_id() for _ in range(count)]
-        for pid in pids:
-            os.waitpid(pid, 0)
-        files = [Path(f"{os.getpid()}-{n}.json") for n in range(children)]
-        return [ids, *(json.loads(file.read_text()) for file in files)]
-
-    bare_fork = ctypes.PyDLL(None).fork
-"""
+def fork_and_issue(fork, children=4, count=5000):
+    pids, ids = [], []
+    for _ in range(children):
+        ids.append(next_id())  # The child inherits a block that is still good.
+        if (pid := fork()) == 0:
+            try:
+                ids = [next_id() for _ in range(count)]
+                Path(f"{os.getppid()}-{len(pids)}.json").write_text(json.dumps(ids))
+            finally:
+                os._exit(0)
+        pids.append(pid)
+        ids += [next_id() for _ in range(count)]
+    for pid in pids:
+        os.waitpid(pid, 0)
+    files = [Path(f"{os.getpid()}-{n}.json") for n in range(children)]
+    return [ids, *(json.loads(file.read_text()) for file in files)]
 
 
 def assert_unique(runs):
@@ -66,9 +66,9 @@ def workers(runs):
 def test_eight_processes_with_leases(site):
     site.migrate()
     processes = site.processes(8)
-    results = together(processes, INSERT)
+    results = together(processes, insert_on_four_threads)
     assert_unique(list(chain(*results)))
-    assert processes[0]("Post.objects.count()") == 8 * 4 * 210
+    assert processes[0](lambda: app.Post.objects.count()) == 8 * 4 * 210
     held = {
         (lease["pid"], worker)
         for worker, lease in site.leases().items()
@@ -82,7 +82,7 @@ def test_eight_processes_with_leases(site):
 def test_eight_processes_with_one_worker_id(site):
     site.snowflake(WORKER_ID="7")
     site.migrate()
-    runs = list(chain(*together(site.processes(8), INSERT)))
+    runs = list(chain(*together(site.processes(8), insert_on_four_threads)))
     assert_unique(runs)
     assert workers(runs) == {7}
     assert site.leases() == {}
@@ -91,79 +91,82 @@ def test_eight_processes_with_one_worker_id(site):
 
 @on("sqlite", "postgresql")
 @pytest.mark.parametrize("worker_id", [None, 7])
-@pytest.mark.parametrize("fork", ["bare_fork", "os.fork"])
+@pytest.mark.parametrize("fork", [bare_fork, os.fork])
 def test_forks(site, worker_id, fork):
     site.snowflake(WORKER_ID=worker_id, LAYOUT="twitter")
     process = site.process()
-    process(FORK)
-    runs = process(f"fork_and_issue({fork})")
+    runs = process(lambda: fork_and_issue(fork))
     assert_unique(runs)
     assert len(workers(runs)) == (1 if worker_id else 5)
 
 
 def test_forks_where_the_kernel_cannot_tell(site):
-    settings = site.folder / "settings.py"
-    pretend = "import sys\nsys.platform = {!r}\n".format
-    settings.write_text(f"{pretend('freebsd')}{settings.read_text()}\n{pretend(sys.platform)}")
+    site.import_first("not_linux")
     process = site.process()
-    process(FORK)
     assert (
-        process("type(sys.modules['django_snowflake.runtime']._process.flag).__name__") == "PidFlag"
+        process(lambda: type(sys.modules["django_snowflake.runtime"]._process.flag).__name__)
+        == "PidFlag"
     )
-    assert_unique(process("fork_and_issue(bare_fork)"))
+    assert_unique(process(lambda: fork_and_issue(bare_fork)))
 
 
 @on()
 def test_a_process_stopped_past_its_ttl(site):
     site.snowflake(LEASE_POOL="5", LEASE_TTL=1)
     sleeper, taker = site.processes(2)
-    taker("pass")
-    sleeper("""
-        ids, going = [next_id()], True
+    taker.wait_until_started()
+
+    @sleeper
+    def _():
+        kept.ids, kept.going = [next_id()], True
 
         def issue():
-            while going:
-                try:
-                    ids.extend(next_id() for _ in range(20))
-                except WorkerUnavailable:
-                    pass
+            while kept.going:
+                with suppress(WorkerUnavailable):
+                    kept.ids.extend(next_id() for _ in range(20))
                 time.sleep(0.0005)
 
-        thread = threading.Thread(target=issue)
-        thread.start()
-    """)
-    # Stopped between heartbeats, so that it holds no lock on SQLite's file.
-    sleeper.send("""
+        kept.thread = threading.Thread(target=issue)
+        kept.thread.start()
+
+    def stop_between_heartbeats():  # So that it holds no lock on SQLite's file.
         renewed = status().leases_renewed
         while status().leases_renewed == renewed:
             time.sleep(0.001)
         time.sleep(0.05)
         os.kill(os.getpid(), signal.SIGSTOP)
-    """)
-    taken = taker("[next_id()]")
-    taker.send("[id_ for _ in range(300) for id_ in (time.sleep(0.001) or next_ids(300))]")
+
+    sleeper.send(stop_between_heartbeats)
+    taken = taker(lambda: [next_id()])
+    taker.send(lambda: [id_ for _ in range(300) for id_ in (time.sleep(0.001) or next_ids(300))])
     time.sleep(0.1)
     sleeper.signal(signal.SIGCONT)
     sleeper.receive()
     taken += taker.receive()
     taker.finish()
-    ids = sleeper("going = False; thread.join(); ids + [next_id()]")
+
+    def stop_issuing():
+        kept.going = False
+        kept.thread.join()
+        return [*kept.ids, next_id()]
+
+    ids = sleeper(stop_issuing)
 
     assert_unique([ids, taken])
     assert workers([ids, taken]) == {5}
     assert not [id_ for id_ in ids if taken[0] <= id_ <= taken[-1]]
     assert ids[0] < taken[0] < ids[-1]
-    assert sleeper("status().leases_lost") >= 1
+    assert sleeper(lambda: status().leases_lost) >= 1
 
 
 @on("sqlite", "postgresql")
 def test_a_killed_process_frees_its_worker_id_after_the_ttl(site):
     site.snowflake(LEASE_POOL="5", LEASE_TTL=2)
     victim, heir = site.processes(2)
-    heir("pass")
-    first = victim("next_id()")
+    heir.wait_until_started()
+    first = victim(next_id)
     victim.kill()
-    second = heir("next_id()")
+    second = heir(next_id)
     assert decode(second).worker_id == 5
     assert (decode(second).created_at - decode(first).created_at).total_seconds() > 1
 
@@ -172,20 +175,20 @@ def test_a_killed_process_frees_its_worker_id_after_the_ttl(site):
 def test_a_clean_exit_frees_its_worker_id_at_once(site):
     site.snowflake(LEASE_POOL="5", LEASE_TTL=600, LEASE_TIMEOUT=1)
     holder, heir = site.processes(2)
-    first = holder("next_id()")
-    with pytest.raises(RemoteError, match=r"WorkerUnavailable: .*All 1 worker IDs.*LEASE_POOL"):
-        heir("started = time.monotonic(); next_id()")
-    assert heir("time.monotonic() - started") < 2
+    first = holder(next_id)
+    seconds, message = heir(seconds_until_refused, next_id)
+    assert re.search("All 1 worker IDs.*LEASE_POOL", message)
+    assert seconds < 2
     holder.finish()
-    assert heir("next_id()") > first
+    assert heir(next_id) > first
 
 
 def test_an_in_memory_database_needs_no_lease(site):
     site.use({"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"})
     site.migrate()
     process = site.process()
-    assert_unique([process("[next_id() for _ in range(20000)] + next_ids(20000)")])
-    assert process("status().mode, threading.active_count()") == ["memory", 1]
+    assert_unique([process(lambda: [next_id() for _ in range(20000)] + next_ids(20000))])
+    assert process(lambda: (status().mode, threading.active_count())) == ["memory", 1]
     assert not list(site.folder.glob("*snowflake*"))
 
 
@@ -193,10 +196,17 @@ def test_an_in_memory_database_cannot_vouch_for_a_real_one(site):
     memory = {"ENGINE": "django.db.backends.sqlite3", "NAME": "file:x?mode=memory&cache=shared"}
     site.settings(DATABASES={"default": memory, "real": site.database})
     with pytest.raises(RemoteError, match=r"in memory.*LEASE_DATABASE"):
-        site.process()("next_id()")
+        site.process()(next_id)
 
 
 def test_the_locmem_email_backend_is_not_a_test_environment(site):
     process = site.process()
-    process("import django.test; from django.core import mail; mail.outbox = []")
-    assert process("next_id() and status().mode") == "leased"
+
+    @process
+    def _():
+        from django.core import mail
+
+        import_module("django.test")
+        mail.outbox = []
+
+    assert process(lambda: next_id() and status().mode) == "leased"

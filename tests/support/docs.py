@@ -6,19 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 
-# Runs in the reader's shell. IDs and times are never the same twice.
-DOCTEST = r"""
-import doctest, re, sys
-
-class Checker(doctest.OutputChecker):
-    def check_output(self, want, got, flags):
-        want, got = (re.sub(r"\b\d{19}\b|(?<=datetime\()[\d, ]+", "*", t) for t in (want, got))
-        return super().check_output(want, got, flags)
-
-test = doctest.DocTestParser().get_doctest(sys.stdin.read(), {}, "page", None, 0)
-runner = doctest.DocTestRunner(Checker(), False, doctest.NORMALIZE_WHITESPACE)
-sys.exit(runner.run(test).failed)
-"""
+DOCTEST = (ROOT / "tests/scripts/doctest_page.py").read_text()
 
 
 def blocks(page):

@@ -72,24 +72,12 @@ def test_the_reference_lists_all_of_it(settings):
 
 
 def test_it_needs_nothing_that_only_posix_has(tmp_path):
-    script = """if True:
-        import mmap, os, pkgutil, sys, types
-        import django, django.contrib.admin, django.core.management.base
-        from django.conf import settings
 
-        database = {"ENGINE": "django.db.backends.sqlite3", "NAME": "db"}
-        settings.configure(DATABASES={"default": database}, INSTALLED_APPS=["django_snowflake"])
-        del os.fork, os.register_at_fork, os.O_DIRECTORY, os.pread, os.pwrite, os.getuid
-        del mmap.MAP_PRIVATE
-        sys.modules.update(dict.fromkeys(["fcntl", "grp", "pwd", "resource", "termios"]))
-        real, sys.platform = sys.platform, "win32"
-        import django_snowflake
-        sys.platform = real
-        django_snowflake.core.forks.sys = types.SimpleNamespace(platform="win32")
-        django.setup()
-        for module in pkgutil.walk_packages(django_snowflake.__path__, "django_snowflake."):
-            if "adapters" not in module.name and "rest_framework" not in module.name:
-                __import__(module.name)
-        print(django_snowflake.next_id())
-    """
-    assert int(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)) > 10**18
+    assert (
+        int(
+            subprocess.check_output(
+                [sys.executable, ROOT / "tests/scripts/without_posix.py"], cwd=tmp_path
+            )
+        )
+        > 10**18
+    )

@@ -1,0 +1,45 @@
+from django.db import models
+
+from django_snowflake.sharding import ShardedModel
+
+
+class Owned(ShardedModel):
+    user_id = models.BigIntegerField()
+    shard_key = "user_id"
+
+    class Meta:
+        abstract = True
+
+
+class Album(Owned):
+    pass
+
+
+class Team(models.Model):
+    pass
+
+
+class Photo(Owned):
+    title = models.CharField(max_length=20, default="", blank=True)
+    albums = models.ManyToManyField(Album, blank=True)
+    team = models.ForeignKey(Team, models.DO_NOTHING, db_constraint=False, null=True, blank=True)
+
+
+class Video(Photo):
+    pass
+
+
+class Comment(ShardedModel):
+    photo = models.ForeignKey(Photo, models.CASCADE, related_name="comments")
+    quoted = models.ForeignKey("self", models.SET_NULL, null=True, blank=True)
+    text = models.CharField(max_length=20, default="")
+    shard_key = "photo"
+
+
+class Report(models.Model):
+    photo = models.ForeignKey(Photo, models.DO_NOTHING, db_constraint=False)
+
+
+class Notice(ShardedModel):
+    team = models.ForeignKey(Team, models.DO_NOTHING, db_constraint=False)
+    shard_key = "team"

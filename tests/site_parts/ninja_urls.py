@@ -1,0 +1,5 @@
+from django.urls import path
+
+from app.ninja_api import api
+
+urlpatterns = [path("", api.urls)]

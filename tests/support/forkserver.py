@@ -1,0 +1,133 @@
+"""`python -m module`, but forked from an interpreter that has imported Django already.
+
+Importing Django is most of what a short test process does. The server imports nothing of ours
+and reads no settings, and its children end as any script does, with their exit handlers.
+"""
+
+import atexit
+import gc
+import json
+import os
+import runpy
+import select
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from functools import cache
+from importlib import import_module, invalidate_caches
+from pathlib import Path
+
+PRELOADED = [
+    "asyncio",
+    "cloudpickle",
+    "concurrent.futures.thread",
+    "django.contrib.admin",
+    "django.core.management.commands.makemigrations",
+    "django.core.management.commands.migrate",
+    "django.db.backends.sqlite3.base",
+    "django.db.models",
+    "django.forms",
+    "django.template.defaulttags",
+    "django.urls",
+    "importlib.metadata",
+    "psycopg",
+]
+ROOT = Path(__file__).parents[2]
+# Python 3.12 warns of a fork beside a thread, and makemigrations of a database that is down.
+WARNINGS = "error,ignore:This process,ignore:Got an error checking"
+
+
+class Child:
+    """The part of subprocess.Popen that the tests use. The child leads a session of its own."""
+
+    def __init__(self, module, args, *, env, cwd, stdio):
+        self.returncode = None
+        self._line, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs:
+            request = json.dumps([module, list(map(str, args)), env, str(cwd)]).encode()
+            socket.send_fds(_server(), [request], [theirs.fileno(), *stdio])
+        self.pid = int(self._line.recv(20))
+
+    def wait(self, timeout=None):
+        if self.returncode is None:
+            if not select.select([self._line], [], [], timeout)[0]:
+                raise subprocess.TimeoutExpired(str(self.pid), timeout)
+            with self._line:
+                self.returncode = int(self._line.recv(20))
+        return self.returncode
+
+    def poll(self):
+        with suppress(subprocess.TimeoutExpired):
+            return self.wait(0)
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            os.kill(self.pid, number)
+
+
+@cache
+def _server():
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    env = {name: value for name, value in os.environ.items() if name != "DJANGO_SETTINGS_MODULE"}
+    with theirs:
+        server = subprocess.Popen(
+            [sys.executable, "-P", __file__, str(theirs.fileno())],
+            pass_fds=[theirs.fileno()],
+            stdin=subprocess.DEVNULL,
+            env=env | {"PYTHONWARNINGS": WARNINGS, "PYTHONDONTWRITEBYTECODE": ""},
+        )
+    atexit.register(server.wait)
+    atexit.register(ours.close)
+    return ours
+
+
+def _serve(listener):
+    """Returns only in a new child, with what that is to run."""
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    while True:
+        request, descriptors, _, _ = socket.recv_fds(listener, 1 << 17, 4)
+        if not request:
+            os._exit(0)
+        if os.fork() == 0:
+            break
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+    # This process stays to report the child's exit status, which only a parent can learn.
+    listener.close()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    line, *stdio = descriptors
+    if pid := os.fork():
+        for descriptor in stdio:
+            os.close(descriptor)
+        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        with suppress(OSError):
+            os.write(line, b"%d" % status)
+        os._exit(0)
+    os.setsid()
+    os.write(line, b"%d" % os.getpid())
+    os.close(line)
+    for number, descriptor in enumerate(stdio):
+        os.dup2(descriptor, number)
+        os.close(descriptor)
+    return json.loads(request)
+
+
+def _main():
+    for name in PRELOADED:
+        import_module(name)
+    gc.freeze()  # Otherwise each child's exit would spend its time collecting these modules.
+    module, args, env, cwd = _serve(socket.socket(fileno=int(sys.argv[1])))
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(env)
+    sys.path[:0] = env["PYTHONPATH"].split(os.pathsep)
+    invalidate_caches()
+    sys.argv[1:] = args
+    runpy.run_module(module, run_name="__main__", alter_sys=True)
+
+
+if __name__ == "__main__":
+    _main()
