@@ -30,6 +30,7 @@ INSTALLED_APPS = [
     "simple_history",
     "taggit",
     "django_snowflake",
+    "tests.autoapp",
     "tests.testapp",
 ]
 REST_FRAMEWORK = {

@@ -15,7 +15,7 @@ from django.db.models.query_utils import DeferredAttribute
 from django.utils.functional import cached_property
 
 from ..core.errors import InvalidId, SnowflakeError
-from ..core.text import MAX_TEXT, exact_id
+from ..core.text import MAX_TEXT, as_integer, exact_id
 from ..forms import GeneratedIdField, SnowflakeIdField
 from ..messages import translated
 from . import hooks
@@ -67,11 +67,14 @@ class IdAttribute(DeferredAttribute):
             value = instance.__dict__[self._name]
         except (KeyError, AttributeError):
             return super().__get__(instance, cls)
-        if type(value) is not int and isinstance(value, LazyId):
-            value = value.value_for(instance)
-            if value is not None:
-                instance.__dict__[self._name] = value
-                self.field.mark_drawn(instance, value)
+        if type(value) is int or value is None:
+            return value
+        if not isinstance(value, LazyId):
+            # NumPy's integers would break Django's test for an empty value.
+            return value if (number := as_integer(value)) is None else number
+        if (value := value.value_for(instance)) is not None:
+            instance.__dict__[self._name] = value
+            self.field.mark_drawn(instance, value)
         return value
 
     def __set__(self, instance: models.Model, value: object) -> None:

@@ -52,7 +52,7 @@ def test_one_server_down_and_then_a_shard_moved(site, servers):
         name: f"postgres://postgres@127.0.0.1:{server.port}/postgres"
         for name, server in (("FROM", west), ("TO", east))
     }
-    layout = site._settings["SNOWFLAKE"]["LAYOUT"]
+    layout = site.setting("SNOWFLAKE")["LAYOUT"]
     env = urls | {"PATH": f"{east.binaries}:{os.environ['PATH']}", "LAYOUT": layout}
     env["TMPDIR"] = str(site.folder)
     subprocess.run(["bash", "-c", script], env=env, cwd=site.folder, check=True)

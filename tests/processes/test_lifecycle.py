@@ -281,7 +281,7 @@ def test_ids_in_a_signal_handler(site, worker_id):
 def test_a_signal_handler_that_interrupts_the_start_of_the_heartbeat(site):
 
     def scenario():
-        main, handled, start = [], [], threading.Thread.start
+        handled, start = [], threading.Thread.start
         signal.signal(signal.SIGUSR1, lambda *args: handled.append(next_id()))
 
         def interrupted_start(thread):

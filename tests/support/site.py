@@ -10,6 +10,8 @@ from pathlib import Path
 from django.db import migrations
 from django.db.migrations.writer import MigrationWriter
 
+from tests import settings
+
 from .forkserver import ROOT, WARNINGS
 from .process import Process, start
 
@@ -78,6 +80,23 @@ class Site:
         self._settings |= settings
         lines = [f"{name} = {value!r}" for name, value in self._settings.items()]
         self.write("settings.py", "\n".join(["from django_snowflake import Layout", *lines]))
+
+    def setting(self, name):
+        return self._settings[name]
+
+    def with_admin(self, urls, *apps):
+        """Install the admin and further apps, and serve a file of tests/site_parts as the URLs."""
+        contrib = [app for app in settings.INSTALLED_APPS if app.startswith("django.contrib")]
+        self.install("urls.py", urls)
+        self.settings(
+            INSTALLED_APPS=[*contrib, *apps, "django_snowflake", "app"],
+            MIDDLEWARE=settings.MIDDLEWARE,
+            TEMPLATES=settings.TEMPLATES,
+            PASSWORD_HASHERS=settings.PASSWORD_HASHERS,
+            ROOT_URLCONF="urls",
+            STATIC_URL="/static/",
+            ALLOWED_HOSTS=["testserver"],
+        )
 
     def snowflake(self, **settings):
         self.settings(SNOWFLAKE=self._settings.get("SNOWFLAKE", {}) | settings)

@@ -1,3 +1,6 @@
+from uuid import uuid4
+
+from django.contrib.auth.models import UserManager
 from django.db import models
 from simple_history.models import HistoricalRecords
 from taggit.managers import TaggableManager
@@ -95,3 +98,30 @@ class Invoice(Numbered):
 class Receipt(Numbered):
     id = TicketField(primary_key=True, sequence="documents")
     invoice = models.ForeignKey(Invoice, models.CASCADE)
+
+
+class Line(models.Model):
+    pk = models.CompositePrimaryKey("tenant", "id")
+    tenant = models.IntegerField()
+    id = SnowflakeField(primary_key=False)
+    total = models.IntegerField(default=0)
+
+
+class Named(models.Model):
+    name = models.CharField(max_length=50, unique=True)
+    uses = models.IntegerField(default=0)
+    objects = UserManager()  # Its class is not ours, and it is on an abstract base.
+
+    class Meta:
+        abstract = True
+
+
+class Account(SnowflakeModel, Named):
+    owner = models.ForeignKey(Author, models.CASCADE, null=True, related_name="accounts")
+    token = models.UUIDField(default=uuid4)
+    options = models.JSONField(default=dict)
+    code = SnowflakeField(primary_key=False, null=True, unique=True)
+
+
+class Seller(Account):
+    shop = models.CharField(max_length=50, default="")

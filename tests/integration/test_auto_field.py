@@ -1,0 +1,259 @@
+"""SnowflakeAutoField behaves as BigAutoField does, in all but the value."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import time_machine
+from asgiref.sync import async_to_sync
+from django.core.management import call_command
+from django.db import IntegrityError, connection, models, transaction
+from django.db.migrations.recorder import MigrationRecorder
+from django.forms import inlineformset_factory, modelform_factory
+from django.test.utils import CaptureQueriesContext
+from django_filters.filterset import filterset_factory
+
+from django_snowflake import InvalidId, decode
+from django_snowflake.adapters.import_export import SnowflakeResource
+from django_snowflake.fields import SnowflakeAutoField
+from django_snowflake.models import assign_ids
+from django_snowflake.rest_framework import SnowflakeModelSerializer
+from django_snowflake.rest_framework.openapi import SnowflakeAutoSchema
+from tests.autoapp.models import Article, Draft, Label, Page, Remark, Review
+from tests.support.orm import statements, upsert
+from tests.testapp.models import Bookmark, Invoice, Line, Poll, Post
+
+ID = 1541815603606036480
+
+
+@pytest.fixture
+def draw_stored_id(database, monkeypatch):
+    """The generator gives an ID that a row has, as after a counter took it."""
+    stored = Label.objects.create(name="stored")
+    monkeypatch.setattr(SnowflakeAutoField, "draw", lambda field, count: [stored.id] * count)
+
+
+@pytest.mark.parametrize(("model", "tables"), [(Article, 1), (Draft, 1), (Review, 2)])
+def test_pk_is_none_until_one_insert(database, model, tables):
+    instance = model()
+    assert (instance.pk, instance.decoded_id) == (None, None)
+    with CaptureQueriesContext(database) as queries:
+        instance.save()
+    assert statements(queries) == ["INSERT"] * tables
+    assert type(instance.pk) is int
+    assert instance.pk == instance.id == model.objects.get().pk
+    assert instance.decoded_id == decode(instance.pk)
+    assert datetime.now(UTC) - instance.decoded_id.created_at < timedelta(minutes=1)
+
+
+def test_pk_is_none_again_after_a_failed_insert(database):
+    Label.objects.create(name="taken")
+    labels = [Label(name="free"), Label(name="taken")]
+    for attempt in (labels[1].save, lambda: Label.objects.bulk_create(labels, batch_size=1)):
+        with pytest.raises(IntegrityError), transaction.atomic(database.alias):
+            attempt()
+        assert [(label.pk, label._state.adding) for label in labels] == [(None, True)] * 2
+    assert vars(labels[1]).keys() == vars(Label()).keys()
+
+
+def test_a_given_key_updates_and_a_cleared_one_clones(database):
+    article = Article.objects.create(title="a")
+    Article(pk=article.pk, title="b").save()
+    assert Article.objects.get().title == "b"
+    first, article.pk = article.pk, None
+    article.save()
+    assert list(Article.objects.order_by("pk").values_list()) == [(first, "b"), (article.pk, "a")]
+    with pytest.raises(ValueError, match="no primary key"):
+        Article().save(force_update=True)
+
+
+@pytest.mark.django_db
+def test_where_the_database_returns_nothing_from_an_insert(monkeypatch):
+    for feature in ("can_return_columns_from_insert", "can_return_rows_from_bulk_insert"):
+        monkeypatch.setattr(type(connection.features), feature, False)
+        monkeypatch.delitem(vars(connection.features), feature, raising=False)
+    assert Article.objects.create().pk == Article.objects.get().pk > ID
+
+
+def test_bulk_create(database):
+    with CaptureQueriesContext(database) as queries:
+        articles = Article.objects.bulk_create(Article(title=str(n)) for n in range(5))
+    assert statements(queries) == ["INSERT"]
+    stored = Article.objects.filter(pk__gt=ID).order_by("pk").values_list()
+    assert list(stored) == [(article.pk, article.title) for article in articles]
+
+
+@pytest.mark.parametrize("prepare", [list, assign_ids])
+def test_bulk_create_with_conflicts(database, prepare):
+    old = Label.objects.create(name="old")
+    labels = prepare([Label(name="new", uses=1), Label(name="old", uses=2)])
+    upsert(Label.objects, labels, "name", "uses")
+    assert dict(Label.objects.values_list("id", "uses")) == {labels[0].id: 1, old.id: 2}
+    assert labels[1].id == old.id
+    (skipped,) = Label.objects.bulk_create(prepare([Label(name="old")]), ignore_conflicts=True)
+    assert (skipped.pk, Label.objects.count()) == (None, 2)
+
+
+@pytest.mark.parametrize("prepare", [list, assign_ids])
+@pytest.mark.parametrize("write", ["save", "bulk_create", "upsert"])
+@pytest.mark.usefixtures("draw_stored_id")
+def test_a_drawn_id_never_overwrites_a_row(database, prepare, write):
+    labels = prepare([Label(name="new")])
+    attempt = {
+        "save": labels[0].save,
+        "bulk_create": lambda: Label.objects.bulk_create(labels),
+        "upsert": lambda: upsert(Label.objects, labels, "pk", "name"),
+    }[write]
+    with pytest.raises(IntegrityError), transaction.atomic(database.alias):
+        attempt()
+    assert Label.objects.get().name == "stored"
+
+
+def test_an_upsert_by_key_takes_old_and_new_rows_together(database):
+    old = Label.objects.create(name="old")
+    labels = [Label(pk=old.pk, name="renamed"), Label(name="new")]
+    upsert(Label.objects, labels, "pk", "name")
+    assert dict(Label.objects.values_list("id", "name")) == {old.pk: "renamed", labels[1].pk: "new"}
+
+
+def test_assign_ids_wires_a_graph_with_no_query(database):
+    with CaptureQueriesContext(database) as queries:
+        articles = assign_ids(Article(title=str(n)) for n in range(3))
+        remarks = [Remark(article_id=article.pk, text=article.title) for article in articles]
+        articles[0].full_clean()
+        assert not queries
+        Article.objects.bulk_create(articles[1:])
+        articles[0].save()
+        Remark.objects.bulk_create(remarks)
+    assert statements(queries) == ["INSERT"] * 3
+    assert all(remark.text == remark.article.title for remark in Remark.objects.all())
+    articles[0].save()
+    assert Article.objects.count() == 3
+
+
+@pytest.mark.parametrize("model", [Review, Poll])
+def test_assign_ids_reaches_a_childs_key(database, model):
+    (child,) = assign_ids([model()])
+    first = child.pk
+    with CaptureQueriesContext(database) as queries:
+        child.save()
+    assert statements(queries) == ["INSERT"] * 2
+    child.pk = None
+    assign_ids([child])[0].save()
+    assert list(model.objects.order_by("pk").values_list("id", flat=True)) == [first, child.pk]
+
+
+def test_assign_ids_keeps_keys_and_refuses_what_has_none_to_draw():
+    given, early, line, ticket = Article(pk=5), Post(), Line(tenant=1, id=None), Invoice(id=None)
+    before = early.pk
+    assign_ids([given, early, line, ticket])
+    assert (given.pk, early.pk, line.id > before, ticket.id > 0) == (5, before, True, True)
+    untouched = Article()
+    for wrong, cause in [(Bookmark(), "testapp.Bookmark issues no IDs"), (7, "not int")]:
+        with pytest.raises(TypeError, match=cause):
+            assign_ids([untouched, wrong])
+    assert untouched.pk is None
+
+
+@pytest.mark.django_db
+def test_forms_and_formsets():
+    form = modelform_factory(Article, fields=["id", "title"])({"title": "a"})
+    assert list(form.fields) == ["title"]
+    data = {"remarks-TOTAL_FORMS": 1, "remarks-INITIAL_FORMS": 0, "remarks-0-text": "b"}
+    formset = inlineformset_factory(Article, Remark, fields=["text"])(data, instance=form.instance)
+    assert formset.is_valid()
+    article = form.save()
+    formset.save()
+    assert article.remarks.get().pk > article.pk > ID
+
+
+def test_fixtures(database, tmp_path):
+    rows = [{"pk": 3, "fields": {"title": "given"}}, {"fields": {"title": "drawn"}}]
+    path = tmp_path / "rows.json"
+    path.write_text(json.dumps([{"model": "autoapp.article", **row} for row in rows]))
+    call_command("loaddata", path, database=database.alias, verbosity=0)
+    ids = dict(Article.objects.values_list("title", "id"))
+    assert (ids["given"], ids["drawn"] > ID) == (3, True)
+    assert Article.objects.get(pk=3).decoded_id is None  # A counter's key holds no time.
+
+
+@pytest.mark.django_db
+def test_the_async_methods():
+    async def write():
+        saved = Article()
+        await saved.asave()
+        created = await Article.objects.acreate()
+        return [saved, created, *await Article.objects.abulk_create([Article()])]
+
+    assert async_to_sync(write)() == list(Article.objects.filter(pk__gt=ID).order_by("pk"))
+
+
+def test_a_rounded_id_matches_nothing_and_is_not_saved(database):
+    for id_ in (1, ID):
+        Article.objects.create(pk=id_)
+    assert Article.objects.get(pk=1.0).pk == 1
+    assert not Article.objects.filter(pk=float(ID + 1))
+    assert not Article.objects.filter(pk__in=[float(ID + 1), 2**64])
+    rounded = Article(pk=float(ID + 1), title="a")
+    rounded.clean_fields()
+    with pytest.raises(InvalidId), transaction.atomic(database.alias):
+        rounded.save()
+
+
+def test_migrations_see_a_big_auto_field():
+    assert Article._meta.pk.deconstruct()[1] == "django.db.models.BigAutoField"
+    assert type(Article.labels.through._meta.pk) is models.BigAutoField
+    assert not isinstance(MigrationRecorder.Migration._meta.pk, SnowflakeAutoField)
+
+
+def test_time_lookups(database):
+    with time_machine.travel(datetime(2020, 2, 2, tzinfo=UTC)):
+        old = Review.objects.create()
+    Remark.objects.create(article=Review.objects.create())
+    assert Review.objects.get(pk__created_at__year=2020) == old
+    assert not Remark.objects.filter(article__id__created_at__year=2020)
+
+
+@pytest.mark.django_db
+def test_drf_openapi_django_filter_and_import_export():
+    class Serializer(SnowflakeModelSerializer):
+        class Meta:
+            model, fields = Remark, ["id", "article"]
+
+    class Resource(SnowflakeResource):
+        class Meta:
+            model, fields = Remark, ["id", "article"]
+
+    serializer = Serializer(data={"id": "1", "article": str(Article.objects.create(pk=ID + 1).pk)})
+    assert serializer.is_valid()
+    remark = serializer.save()
+    assert serializer.data == {"id": str(remark.pk), "article": str(ID + 1)}
+    assert Resource().export()[0] == (str(remark.pk), str(ID + 1))
+    assert SnowflakeAutoSchema()._map_model_field(Remark._meta.pk, None)["type"] == "string"
+    filters = filterset_factory(Article, fields=["id"])
+    assert filters({"id": str(ID + 1)}).qs.count() == 1
+    assert "rounded" in str(filters({"id": "1.5e18"}).errors)
+
+
+def test_the_admin(admin_client, settings):
+    settings.USE_THOUSAND_SEPARATOR = True
+    form = {"title": "a", "remarks-TOTAL_FORMS": 1, "remarks-INITIAL_FORMS": 0}
+    admin_client.post("/admin/autoapp/article/add/", form | {"remarks-0-text": "b"})
+    article = Remark.objects.get().article
+    listed = admin_client.get("/admin/autoapp/article/", {"q": f"{article.pk:,}"})
+    assert list(listed.context["cl"].result_list) == [article]
+    assert f", {article.decoded_id.created_at.year}, " in listed.text
+    page = admin_client.get(f"/admin/autoapp/article/{article.pk}/change/").text
+    assert f'<div class="readonly">{article.pk}</div>' in page
+
+
+def test_field_tracker_lists_the_fields_of_a_new_object_as_changed():
+    assert "title" in Page(title="a").tracker.changed()
+
+
+def test_simple_history_reverts_a_row(database):
+    page = Page.objects.create(title="first")
+    page.title = "second"
+    page.save()
+    page.history.earliest().instance.save()
+    assert list(Page.objects.values_list()) == [(page.pk, "first")]

@@ -1,0 +1,132 @@
+"""Where Django counts on a new instance's key being None, and a SnowflakeField's never is."""
+
+import numpy as np
+import pytest
+from django.core.exceptions import ValidationError
+from django.db import IntegrityError, transaction
+from django.test.utils import CaptureQueriesContext
+
+from django_snowflake import InvalidId, Layout, decode, next_ids, to_base32
+from tests.support.orm import statements, upsert
+from tests.testapp.models import Account, Author, Line, Order, Poll, Post, Quiz, Seller
+
+ID = 1541815603606036480
+
+
+def test_a_composite_key_is_one_insert_and_overwrites_nothing(database):
+    line = Line(tenant=1, total=1)
+    with CaptureQueriesContext(database) as queries:
+        line.full_clean()
+        line.save()
+        stored, line.id = line.id, None
+        line.save()
+    assert statements(queries) == ["INSERT"] * 2
+    with pytest.raises(IntegrityError), transaction.atomic(database.alias):
+        Line(tenant=1, id=stored, total=9).save()
+    assert dict(Line.objects.values_list("id", "total")) == {stored: 1, line.id: 1}
+    Line(tenant=1, id=stored, total=9).save(force_update=True)
+    line.total = 2
+    line.save()
+    assert dict(Line.objects.values_list("id", "total")) == {stored: 9, line.id: 2}
+
+
+@pytest.mark.parametrize(
+    "manager", [lambda: Account.objects, lambda: Author.objects.create().accounts]
+)
+def test_conflicts_through_any_manager(database, manager):
+    old = Account.objects.create(name="old")
+    (updated,) = upsert(manager(), [Account(name="old", uses=2)], "name", "uses")
+    assert (updated.id, updated.code) == (old.id, old.code)
+    (skipped,) = manager().bulk_create([Account(name="old")], ignore_conflicts=True)
+    assert skipped.id is None
+
+
+def assigned_later(account, **values):
+    seller = Seller(**values)
+    seller.account_ptr = account
+    seller.save()
+
+
+@pytest.mark.parametrize(
+    "add_seller",
+    [
+        lambda account, **values: Seller.objects.create(account_ptr=account, **values),
+        lambda account, **values: Seller(account_ptr_id=account.id, **values).save(),
+        lambda account, **values: Seller.objects.update_or_create(values, account_ptr=account),
+        assigned_later,
+    ],
+)
+def test_a_stored_parent_gains_a_child_and_keeps_what_the_child_was_not_given(database, add_seller):
+    account = Account.objects.create(name="kept", uses=5, options={"a": 1})
+    (before,) = Account.objects.values()
+    add_seller(account, shop="new", uses=0)
+    assert list(Account.objects.values()) == [before | {"uses": 0}]
+    assert list(Seller.objects.values_list("pk", "shop")) == [(account.pk, "new")]
+
+
+def test_a_stored_row_gains_a_grandchild(database):
+    post, poll = Post.objects.create(title="post"), Poll.objects.create(title="poll", question="?")
+    Quiz.objects.create(post_ptr_id=post.pk)
+    Quiz.objects.create(poll_ptr=poll)
+    assert list(Quiz.objects.order_by("pk").values_list("pk", "title", "question")) == [
+        (post.pk, "post", ""),
+        (poll.pk, "poll", "?"),
+    ]
+
+
+@pytest.mark.parametrize("name", ["pk", "id", "account_ptr_id"])
+def test_a_new_child_overwrites_no_child_unless_told_to(database, name):
+    stored = Seller.objects.create(name="old", shop="old")
+    twin = {name: stored.pk, "name": "new", "shop": "new"}
+    with pytest.raises(IntegrityError), transaction.atomic(database.alias):
+        Seller(**twin).save()
+    assert Seller.objects.values_list("name", "shop").get() == ("old", "old")
+    Seller(**twin).save(force_update=True)
+    assert Seller.objects.values_list("name", "shop").get() == ("new", "new")
+
+
+def test_a_child_that_is_given_a_stored_key_as_its_own_is_a_duplicate(database):
+    post = Post.objects.create(title="kept")
+    with pytest.raises(IntegrityError), transaction.atomic(database.alias):
+        Poll(pk=post.pk, title="new").save()
+    assert Post.objects.get().title == "kept"
+
+
+def test_validation_looks_only_for_an_id_that_was_given(database):
+    post = Post.objects.create()
+    with CaptureQueriesContext(database) as queries:
+        for new in (Post(title="a"), Poll(title="a", question="?"), Order()):
+            new.full_clean()
+    assert not queries
+    reassigned = Post(title="a")
+    reassigned.id = post.id
+    for twin in (Post(id=post.id, title="a"), reassigned):
+        with pytest.raises(ValidationError, match="already exists"):
+            twin.full_clean()
+
+
+def test_a_row_that_was_loaded_before_its_column_was_filled_keeps_the_value(database):
+    Account.objects.create(name="a", code=None)
+    stale = Account.objects.get()
+    Account.objects.update(code=ID)
+    stale.save()
+    fresh = Account.objects.get()
+    assert fresh.code == ID
+    fresh.code = None
+    fresh.save()
+    assert Account.objects.get().code is None
+
+
+def test_any_kind_of_integer_is_an_id_but_a_bool_is_not(database):
+    id_ = np.int64(ID)
+    assert (decode(id_), to_base32(id_)) == (decode(ID), to_base32(ID))
+    assert type(Layout().compose(np.int64(1700000000000), worker_id=np.int32(1000))) is int
+    assert len(next_ids(np.uint8(3))) == 3
+    post = Post(id=id_, title="a")
+    post.full_clean()
+    post.save()
+    assert type(post.id) is int
+    assert Post.objects.get(pk=id_) == post
+    for value in (True, np.True_, np.float64(ID)):
+        with pytest.raises(InvalidId):
+            decode(value)

@@ -1,0 +1,269 @@
+"""Adopting SnowflakeAutoField, and the checks that look out for a project which does."""
+
+import re
+import threading
+from datetime import UTC, datetime
+from itertools import chain
+
+import pytest
+from django.db import connection, migrations, models
+
+from django_snowflake import decode
+from django_snowflake.fields import SnowflakeField
+from django_snowflake.operations import BackdateIds, backdated_id
+from django_snowflake.postgres import CreateIdFunction
+from tests.conftest import on
+from tests.processes.test_adoption import INTACT, change, fill, ids_by_title, relations
+from tests.support.process import together
+from tests.support.remote import app, kept
+from tests.support.servers import wait_for
+
+AUTO_FIELD = "django_snowflake.fields.SnowflakeAutoField"
+BIG_AUTO_FIELD = "django.db.models.BigAutoField"
+
+
+def start_writing():
+    def write():
+        while not kept.stop.wait(0.001):
+            try:
+                post = app.Post.objects.create(title="live", parent_id=1)
+                post.tags.add(app.Tag.objects.create())
+                kept.ids.append(post.id)
+            except Exception as error:
+                kept.errors.append(repr(error))
+
+    kept.ids, kept.errors, kept.stop = [], [], threading.Event()
+    kept.thread = threading.Thread(target=write)
+    kept.thread.start()
+
+
+def stop_writing():
+    kept.stop.set()
+    kept.thread.join()
+    assert kept.errors == []
+    return kept.ids
+
+
+def await_more_rows(writers):
+    for writer in writers:
+        enough = writer(lambda: len(kept.ids)) + 20
+        wait_for(lambda writer=writer, enough=enough: writer(lambda: len(kept.ids)) > enough)
+
+
+@pytest.fixture
+def blog(site):
+    """A project on BigAutoField, with rows."""
+    change(site, early=False)
+    site.manage("migrate")
+    site.process()(fill)
+    return site
+
+
+def column(output, code):
+    return set(re.findall(rf"\(django_snowflake.{code}\) The column (\S+)", output))
+
+
+@on("postgresql")
+def test_a_live_project_adopts_it_and_its_admin_shows_the_times(blog):
+    blog.with_admin("blog_admin_urls")
+    blog.manage("migrate")
+    old = blog.processes(2)
+    together(old, start_writing)
+    await_more_rows(old)
+
+    blog.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    assert "No changes detected" in blog.manage("makemigrations")
+    assert "No migrations to apply" in blog.manage("migrate")
+    new = blog.processes(2)
+    together(new, start_writing)
+    await_more_rows(old + new)
+    counted, issued = (list(chain(*together(writers, stop_writing))) for writers in (old, new))
+    assert sorted(counted) == list(range(3, len(counted) + 3))
+    assert min(issued) > 10**18
+    assert new[0](lambda: app.Post.objects.count()) == 2 + len(counted) + len(issued)
+
+    def admin_rows():
+        from django.contrib.auth.models import User
+        from django.test import Client
+
+        client = Client()
+        client.force_login(User.objects.create_superuser("admin"))
+        pages = (client.get("/admin/app/post/", {"q": pk}).text for pk in (max(issued), 1))
+        return [re.search('"field-snowflake_created_at">(.*?)</td>', page)[1] for page in pages]
+
+    newest, first = new[0](admin_rows)
+    assert f"{decode(max(issued)).created_at:%-d, %Y}" in newest
+    assert first == "-"
+
+
+@on()
+def test_the_counter_stays_and_removing_the_line_goes_back_to_it(blog, vendor):
+    blog.settings(
+        DEFAULT_AUTO_FIELD=AUTO_FIELD, INSTALLED_APPS=["django.contrib.contenttypes", "app"]
+    )
+    assert blog.try_manage("check").stderr.count("W005") == 1  # It works without the app.
+    snowflake = blog.process()(lambda: app.Post.objects.create().id)
+    blog.settings(DEFAULT_AUTO_FIELD=BIG_AUTO_FIELD)
+    assert "No changes detected" in blog.manage("makemigrations")
+    counted = blog.process()(lambda: app.Post.objects.create().id)
+    assert counted == (3 if vendor == "postgresql" else snowflake + 1)
+
+
+@on()
+def test_backdating(blog):
+    blog.next_migration(BackdateIds("post", "written", also=["app.Vote.post_number"]))
+    assert "is a counter" in blog.refusal("migrate")
+    blog.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    blog.manage("migrate")
+    process = blog.process()
+    assert process(relations) == INTACT
+    first = process(ids_by_title)["first"]
+    assert decode(first).created_at == datetime(2020, 1, 1, 0, 0, 9, 500_000, UTC)
+    assert process(lambda: backdated_id(app.Post, 1)) == first
+
+
+@on("postgresql", "mariadb")
+def test_each_narrow_column_is_named_and_the_cure_can_be_run(site):
+    site.settings(
+        INSTALLED_APPS=["django.contrib.contenttypes", "django_snowflake", "app"],
+        DEFAULT_AUTO_FIELD="django.db.models.AutoField",
+    )
+    site.models("shop")
+    site.manage("makemigrations", "app")
+    site.manage("migrate")
+    site.process()(lambda: app.Flag.objects.create(target=app.SpecialOffer.objects.create()))
+    site.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    generic = {"app_like.object_id", "app_flag.object_id"}
+    narrow = generic | {
+        *(f"app_{name}.id" for name in ("like", "flag", "unused", "specialoffer", "discount")),
+        *(f"app_specialoffer_similar.{end}_specialoffer_id" for end in ("from", "to")),
+        "app_discount.buyer_id",
+    }
+    output = site.refusal("check", "--database", "default")
+    assert column(output, "E010") == column(site.refusal("migrate"), "E010") == narrow
+    assert (
+        set(re.findall(r"Problem: .*? The column (\S+)", site.refusal("snowflake", "doctor")))
+        == narrow
+    )
+    assert re.findall(r"(\w+): \(django_snowflake.W006", output) == ["last_buyer_id", "offer_id"]
+    assert "app.Unused: (django_snowflake.W003)" in output
+
+    site.manage("makemigrations")
+    done = site.try_manage("migrate")
+    assert (done.returncode, column(done.stderr, "W007")) == (0, narrow)
+    assert column(done.stderr, "E010") == generic
+    # The key of a many-to-many table is still 32 bits wide, and so has to go on counting.
+    site.process()(lambda: (offer := app.SpecialOffer.objects.create()).similar.add(offer))
+
+
+@on("postgresql", "mariadb")
+def test_a_column_that_migrations_take_for_wide_is_named_with_its_sql(blog, vendor, request):
+    def sql(statement):
+        request.getfixturevalue(vendor).sql(statement, blog.database["NAME"])
+
+    narrowing = {"postgresql": "ALTER {} TYPE int", "mariadb": "MODIFY {} int"}[vendor]
+    sql(f"ALTER TABLE app_vote {narrowing.format('id')}")
+    sql(f"ALTER TABLE app_like {narrowing.format('object_id')}")
+    blog.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    assert "No changes detected" in blog.manage("makemigrations")
+    output = blog.refusal("migrate")
+    assert column(output, "E010") == {"app_vote.id", "app_like.object_id"}
+    blog.next_migration(migrations.RunSQL(re.findall(r"(ALTER TABLE .*?)\.", output)))
+    blog.manage("migrate")
+    assert "no issues" in blog.manage("check", "--database", "default")
+
+
+def test_ids_that_drf_would_send_as_numbers_are_warned_of(site):
+    def warnings():
+        output = site.try_manage("check").stderr
+        return re.findall(
+            r"urls\.(\w+): \(django_snowflake.W008\) (.*) would", output
+        ), "W009" in output
+
+    change(site, early=False)
+    site.install("urls.py", "numeric_api_urls")
+    site.settings(
+        ROOT_URLCONF="urls",
+        REST_FRAMEWORK={"DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema"},
+    )
+    assert warnings() == ([], False)
+    site.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    assert warnings() == ([("ByHand", "parent, key"), ("Stock", "id, tags")], True)
+    site.snowflake(LAYOUT="js53")
+    assert warnings() == ([], False)
+    site.snowflake(LAYOUT=None, DRF_STRING_IDS=True)
+    ours = "django_snowflake.rest_framework.openapi.SnowflakeAutoSchema"
+    site.settings(REST_FRAMEWORK={"DEFAULT_SCHEMA_CLASS": ours})
+    assert warnings() == ([("ByHand", "parent, key")], False)
+
+
+@on()
+@pytest.mark.parametrize("key", ["auto", "early"])
+def test_giving_a_key_the_databases_default(site, vendor, key):
+    site.models("declared_auto_field")
+    site.settings(KEY=key, HAS_DEFAULT=False)
+    site.manage("makemigrations", "app")
+    site.next_migration(CreateIdFunction(worker_id=7))
+    site.settings(HAS_DEFAULT=True)
+    site.manage("makemigrations")
+    site.manage("migrate")
+    assert "No changes detected" in site.manage("makemigrations")
+
+    @site.process()
+    def _():
+        assert (app.Post().pk is None) == (key == "auto")
+        post = app.Post.objects.create()
+        assert app.Post.objects.get().decoded_id == decode(post.pk)
+        if key == "auto":
+            app.Post(pk=post.pk, title="updated").save()
+            assert app.Post.objects.get().title == "updated"
+        if vendor == "postgresql":
+            connection.cursor().execute("INSERT INTO app_post (title) VALUES ('raw')")
+            assert app.Post.objects.get(title="raw").decoded_id.worker_id == 7
+
+
+@on()
+def test_becoming_a_snowflake_model_without_touching_the_table(blog, vendor):
+    """As the adoption guide says: the generated operations become state operations."""
+    blog.process()(lambda: connection.cursor().execute("CREATE VIEW v AS SELECT id FROM app_post"))
+    writers = blog.processes(2 if vendor == "postgresql" else 0)
+    together(writers, start_writing)
+    blog.settings(BLOG=blog.setting("BLOG") | {"early": True})
+    key = SnowflakeField(serialize=False, verbose_name="ID")
+    generated = [migrations.AlterField(name, "id", key) for name in ("post", "tag")]
+    blog.next_migration(migrations.SeparateDatabaseAndState(state_operations=generated))
+    assert "No changes detected" in blog.manage("makemigrations")
+    assert not re.search("ALTER|CREATE|DROP", blog.manage("sqlmigrate", "app", "0002"))
+    blog.manage("migrate")
+    await_more_rows(writers)
+    together(writers, stop_writing)
+    assert blog.process()(lambda: app.Poll.objects.create(parent_id=1).id) > 10**18
+
+
+@on("postgresql")
+def test_a_value_out_of_range_with_server_side_binding(site):
+    site.use(site.database | {"OPTIONS": {"server_side_binding": True}})
+    site.models("thread")
+    site.migrate()
+
+    @site.process()
+    def _():
+        posts, huge = app.Post.objects, 2**63
+        posts.create(id=1, parent_id=1)
+        for name in ("id", "parent"):
+            for lookup, value in [
+                ("exact", huge),
+                ("gte", huge),
+                ("lt", -huge - 1),
+                ("in", [huge]),
+            ]:
+                assert not posts.filter(**{f"{name}__{lookup}": value})
+            assert posts.filter(models.Q((f"{name}__lt", huge)), id__range=(0, huge)).count() == 1
+
+
+def test_a_mistyped_link_is_left_to_djangos_own_check(site):
+    site.models("mistyped_link")
+    assert set(re.findall(r"\((\w+\.E\d+)\)", site.refusal("check"))) == {
+        "fields.E300",
+        "fields.E307",
+    }
