@@ -1,22 +1,33 @@
-from typing import Any
+"""All that the app does to a project.
+
+The exception is what a field needs while its model is being made, which is before ready() runs.
+That is in orm/hooks.py and sharding/__init__.py.
+"""
+
+from types import ModuleType
 
 from django.apps import AppConfig, apps
 from django.core import checks
 from django.core.management import CommandError
 from django.db.models.signals import post_migrate, pre_migrate
 
-from . import conf, converters  # noqa: F401 - Importing it registers them.
+from . import conf, converters
 from .checks import apis, columns, configuration
 from .core.errors import WorkerUnavailable
+from .db.connections import Database
+from .leases.pool import open_pool
 from .orm import sequences
+from .orm.paths import id_field
 from .runtime import under_test
-from .workers.database import Database
-from .workers.pool import open_pool
 
 
 class SnowflakeConfig(AppConfig):
     name = "django_snowflake"
     verbose_name = "Snowflake IDs"
+
+    def __init__(self, app_name: str, app_module: ModuleType | None) -> None:
+        super().__init__(app_name, app_module)
+        converters.install()  # Another app may load the URLs before ready() is called here.
 
     def ready(self) -> None:
         for check in (
@@ -32,22 +43,34 @@ class SnowflakeConfig(AppConfig):
             checks.register(check, self.name)
         checks.register(configuration.check_state_dir, self.name, deploy=True)
         checks.register(columns.check_real_columns, self.name, checks.Tags.database)
+
         pre_migrate.connect(create_lease_table, sender=self)
         pre_migrate.connect(sequences.note_id_keys, sender=self)
         post_migrate.connect(sequences.restart_counters, sender=self)
         post_migrate.connect(columns.report_after_migrating, sender=self)
+
+        # An optional part is imported only by a project that uses it.
+        keys = (id_field(field) for model in apps.get_models() for field in model._meta.fields)
+        if any(key and key.sharded for key in keys):
+            from .sharding.checks import check_sharding
+
+            checks.register(check_sharding, self.name)
         if apps.is_installed("django_filters"):
             from .adapters.django_filters import install_filter
 
-            install_filter()
+            install_filter()  # Adds ID fields to django-filter's table of filters.
+        if apps.is_installed("rest_framework"):
+            from .rest_framework.metadata import install_labels
+
+            install_labels()  # Adds our fields to the table of types that OPTIONS reports.
         if conf.read()[0].drf_string_ids:
             from .rest_framework.serializers import install_string_ids
 
-            install_string_ids()
+            install_string_ids()  # Wraps ModelSerializer.build_field().
 
 
-def create_lease_table(*, using: str, **kwargs: Any) -> None:
-    """Done here because the role that migrates may be the only one allowed to."""
+def create_lease_table(*, using: str, **kwargs: object) -> None:
+    """The role that migrates may be the only one that is allowed to create a table."""
     config = conf.get()
     if using != config.lease_database or config.worker_id is not None or under_test():
         return

@@ -14,7 +14,7 @@ from typing import Any
 from django.conf import ENVIRONMENT_VARIABLE, settings
 from django.core.exceptions import ImproperlyConfigured
 
-from .core.layout import PRESETS, Layout, as_layout, to_unix_ms
+from .core.layout import PRESETS, Layout, as_layout, bits_of, to_unix_ms
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -84,7 +84,7 @@ def read() -> tuple[Config, list[Problem]]:
         chosen,
         'Give a past time, such as "2025-01-01T00:00:00+00:00".',
     )
-    workers = range(chosen._backdating_worker)
+    workers = range(bits_of(chosen).backdating_worker)
     within = (
         f"This layout has the worker IDs 0 to {len(workers) - 1}; the next is kept for backdating."
         if workers
@@ -181,7 +181,7 @@ def _shards(raw: object, layout: Layout) -> tuple[str, ...]:
         raise ValueError(f"{raw!r} is not a dict")
     aliases: dict[int, str] = {}
     for shards, alias in raw.items():
-        numbers = _numbers(shards, range(layout._size("shard")))
+        numbers = _numbers(shards, range(bits_of(layout).size["shard"]))
         if twice := [shard for shard in numbers if shard in aliases]:
             raise ValueError(f"the ranges overlap from shard {twice[0]} to {twice[-1]}")
         aliases |= dict.fromkeys(numbers, _alias(alias))
@@ -190,7 +190,7 @@ def _shards(raw: object, layout: Layout) -> tuple[str, ...]:
     return tuple(aliases[shard] for shard in sorted(aliases))
 
 
-def _seconds(raw: Any) -> float:
+def _seconds(raw: str | float) -> float:
     if isinstance(raw, bool) or not 0.1 <= float(raw) <= 86400:
         raise ValueError(f"{raw!r} is not from 0.1 to 86400 seconds")
     return float(raw)

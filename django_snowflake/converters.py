@@ -1,6 +1,7 @@
 """The path converters <snowflake:…> and <snowflake32:…>. What is not an ID is a 404."""
 
 from django.urls import register_converter
+from django.urls.converters import get_converters
 
 from .core.text import ID_PATTERN, exact_id, from_base32, to_base32
 
@@ -25,5 +26,7 @@ class Base32Converter:
         return to_base32(value)
 
 
-register_converter(DecimalConverter, "snowflake")
-register_converter(Base32Converter, "snowflake32")
+def install() -> None:
+    for name, converter in (("snowflake", DecimalConverter), ("snowflake32", Base32Converter)):
+        if name not in get_converters():  # Tests that change INSTALLED_APPS come here again.
+            register_converter(converter, name)

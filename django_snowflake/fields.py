@@ -9,7 +9,7 @@ from django.db import models
 from django.utils.translation import gettext_lazy as _
 
 from . import conf
-from .core.layout import DecodedId, Layout, as_layout
+from .core.layout import DecodedId, Layout, as_layout, decode_for_display
 from .core.text import MAX_SAFE_INTEGER
 from .orm import hooks
 from .orm.base import Get, IdField, Set
@@ -46,7 +46,7 @@ class TimeOrderedField(IdField[Set, Get]):
 
     def _decoded_id(self, instance: models.Model) -> DecodedId | None:
         """The parts of the key, or None if there is no key yet or a counter gave it."""
-        return self.layout._decode_for_display(getattr(instance, self.attname))
+        return decode_for_display(self.layout, getattr(instance, self.attname))
 
     def check(self, **kwargs: Any) -> list[checks.CheckMessage]:
         messages = [*super().check(**kwargs), *self._check_installed()]

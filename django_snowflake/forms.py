@@ -16,10 +16,10 @@ __all__ = ["SnowflakeIdField"]
 class IdInput(forms.TextInput):
     """Not type="number": browsers round such a value, and a scroll wheel changes it."""
 
-    def __init__(self, attrs: dict[str, Any] | None = None) -> None:
+    def __init__(self, attrs: dict[str, object] | None = None) -> None:
         super().__init__({"inputmode": "numeric", **(attrs or {})})
 
-    def format_value(self, value: Any) -> str | None:
+    def format_value(self, value: object) -> str | None:
         return None if value in (None, "") else str(value)
 
 
@@ -34,7 +34,7 @@ class SnowflakeIdField(forms.Field):
             del kwargs["widget"]  # The admin gives one to every integer field.
         super().__init__(**kwargs)
 
-    def to_python(self, value: Any) -> int | None:
+    def to_python(self, value: object) -> int | None:
         if value is None or (isinstance(value, str) and is_blank(value)):
             return None
         try:
@@ -42,7 +42,7 @@ class SnowflakeIdField(forms.Field):
         except InvalidId as error:
             raise ValidationError(translated(error), code="invalid") from None
 
-    def has_changed(self, initial: Any, data: Any) -> bool:
+    def has_changed(self, initial: object, data: object) -> bool:
         if isinstance(initial, str) and initial.isdecimal():
             initial = int(initial)
         return super().has_changed(initial, data)
@@ -50,7 +50,7 @@ class SnowflakeIdField(forms.Field):
 
 class _BlankUntilSaved(forms.BoundField):
     @cached_property
-    def initial(self) -> Any:
+    def initial(self) -> object:
         # The instance behind a blank form is not the one that will be saved.
         initial, instance = super().initial, getattr(self.form, "instance", None)
         if instance and instance._state.adding and initial == getattr(instance, self.name, None):

@@ -1,7 +1,6 @@
 """JSON that JavaScript reads exactly."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from django.core.serializers.json import DjangoJSONEncoder
 
@@ -16,11 +15,11 @@ class SnowflakeJSONEncoder(DjangoJSONEncoder):
     An ID is a plain int, so its size is all there is to go by.
     """
 
-    def iterencode(self, o: Any, _one_shot: bool = False) -> Iterator[str]:
+    def iterencode(self, o: object, _one_shot: bool = False) -> Iterator[str]:
         return super().iterencode(_exact(o), _one_shot)
 
 
-def _exact(value: Any) -> Any:
+def _exact(value: object) -> object:
     if isinstance(value, int):
         return str(int(value)) if abs(value) > MAX_SAFE_INTEGER else value
     if isinstance(value, dict):

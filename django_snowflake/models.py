@@ -15,8 +15,8 @@ __all__ = ["SnowflakeModel", "SnowflakeQuerySet", "assign_ids"]
 class SnowflakeModel(models.Model):
     """A model whose `id` is a snowflake, there from the moment an instance is made."""
 
-    # No property here may have a likely column's name, such as created_at: through an abstract
-    # base in between, it would silently remove the column that a project's own mixin declares.
+    # Do not add a property with a name such as created_at. If a project's mixin declares a
+    # column of that name, Django can silently drop the column in favour of the property.
     id = SnowflakeField(verbose_name="ID")
 
     class Meta:

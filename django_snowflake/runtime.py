@@ -6,7 +6,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
 from django.core.exceptions import ImproperlyConfigured
 from django.core.signals import setting_changed
@@ -14,15 +14,15 @@ from django.dispatch import receiver
 
 from . import conf
 from .core.forks import PerProcess
-from .core.generator import Block, Generator, NotYet, Source, fast_path, patiently
+from .core.generator import Block, Generator, NotYet, Source, fast_path, retry_until_ready
 from .core.layout import DecodedId, Layout, as_layout
 from .core.text import as_integer
-from .workers.database import Database, only_in_memory
-from .workers.events import Events
-from .workers.exits import call_when_child_exits
-from .workers.fixed import FixedSource
-from .workers.leased import LeasedSource
-from .workers.memory import Ledger, PrivateSource, TestSource
+from .db.connections import Database, only_in_memory
+from .leases.events import Events
+from .process.exits import call_when_child_exits
+from .sources.from_lease import LeasedSource
+from .sources.from_memory import PrivateSource, TestSource, UsedTicks
+from .sources.from_state_file import FixedSource
 
 T = TypeVar("T")
 
@@ -44,16 +44,16 @@ def under_test() -> bool:
 
 
 class Process(Generator):
-    __slots__ = ("events", "ledgers", "testing")
+    __slots__ = ("events", "testing", "used_ticks")
 
     def __init__(self) -> None:
         self.events = Events()
-        self.ledgers: defaultdict[Layout, Ledger] = defaultdict(Ledger)
+        self.used_ticks: defaultdict[Layout, UsedTicks] = defaultdict(UsedTicks)
         self.testing = False
-        super().__init__(Undecided(self))
+        super().__init__(UnchosenSource(self))
 
     def restart(self, *, release: bool) -> None:
-        self.switch(Undecided(self), release=release)
+        self.switch(UnchosenSource(self), release=release)
         for drop in on_restart:
             drop()
 
@@ -69,7 +69,7 @@ class Process(Generator):
         if self.testing:
             forked = os.getpid() != _first_pid
             worker_id = unleased if config.worker_id is None or forked else config.worker_id
-            return TestSource(layout, worker_id, self.ledgers[layout])
+            return TestSource(layout, worker_id, self.used_ticks[layout])
         if config.worker_id is not None:
             folder = conf.state_dir(config)
             return FixedSource(layout, config.worker_id, folder, config.lease_timeout)
@@ -80,7 +80,7 @@ class Process(Generator):
         return LeasedSource(config, database, self.events, after)
 
 
-class Undecided:
+class UnchosenSource:
     """The source until an ID is wanted, so that nothing is read or started before then."""
 
     def __init__(self, process: Process) -> None:
@@ -111,8 +111,8 @@ def _draw(wanted: int) -> list[int]:
     try:
         return _current().draw(wanted)
     except NotYet:
-        pass  # Waiting in here would keep the traceback, and with it every later block.
-    return patiently(lambda: _current().draw(wanted))
+        pass  # The traceback holds a block, and so all later ones. Drop it before waiting.
+    return retry_until_ready(lambda: _current().draw(wanted))
 
 
 def _wait_for_id() -> int:
@@ -213,7 +213,7 @@ def release() -> None:
 
 
 @receiver(setting_changed)
-def _settings_changed(*, setting: str, **kwargs: Any) -> None:
+def _settings_changed(*, setting: str, **kwargs: object) -> None:
     if setting in ("SNOWFLAKE", "DATABASES"):
         conf.get.cache_clear()
         release()

@@ -1,5 +1,7 @@
 import os
 import secrets
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 from django.conf import settings as django_settings
@@ -14,23 +16,59 @@ hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis_settings.load_profile("seeded")
 
 VENDORS = ["sqlite", "postgresql", "mariadb"]
+UNSYNCED = ["--debug-no-sync", "--innodb-flush-method=nosync", "--skip-innodb-file-per-table"]
+
+
+def start_postgresql(stack):
+    return stack.enter_context(Postgres("max_connections=300"))
+
+
+def start_mariadb(stack):
+    server = stack.enter_context(MariaDB("--innodb-flush-log-at-trx-commit=2", *UNSYNCED))
+    for zone in ("UTC", "America/Sao_Paulo"):
+        server.load_time_zone(zone)
+    return server
+
+
+SERVERS = {"postgresql": (Postgres, start_postgresql), "mariadb": (MariaDB, start_mariadb)}
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes(config):
+    """Start one server of each kind for all of the workers."""
+    stack = ExitStack()
+    config.add_cleanup(stack.close)
+    wanted = [name for name, (kind, _) in SERVERS.items() if kind.installed()]
+    with ThreadPoolExecutor() as threads:
+        servers = threads.map(lambda name: SERVERS[name][1](stack), wanted)
+        config.ports = {name: server.port for name, server in zip(wanted, servers, strict=True)}
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node):
+    node.workerinput["ports"] = node.config.ports
+
+
+def shared_server(config, name):
+    kind, start = SERVERS[name]
+    if port := getattr(config, "workerinput", {}).get("ports", {}).get(name):
+        yield kind.at(port)
+    else:
+        with ExitStack() as stack:
+            yield start(stack)
 
 
 @pytest.fixture(scope="session")
-def postgresql():
+def postgresql(pytestconfig):
     if url := os.environ.get("DATABASE_URL"):
         yield PostgresAt(url)
     else:
-        with Postgres() as server:
-            yield server
+        yield from shared_server(pytestconfig, "postgresql")
 
 
 @pytest.fixture(scope="session")
-def mariadb():
-    with MariaDB("--innodb-flush-log-at-trx-commit=2") as server:
-        for zone in ("UTC", "America/Sao_Paulo"):
-            server.load_time_zone(zone)
-        yield server
+def mariadb(pytestconfig):
+    yield from shared_server(pytestconfig, "mariadb")
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """Stand-ins for the ID columns, which the admin would format as numbers: 1,541,815,…"""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,12 +19,12 @@ class ExactColumn:
 
     do_not_call_in_templates = True
 
-    def __call__(self, instance: Any) -> str:
+    def __call__(self, instance: models.Model) -> str:
         field = field_at(self.model, self.path)
         own = isinstance(field, IdField) and "__" not in self.path
         if instance._state.adding and (not own or field.auto):
             return self.empty  # The instance behind a blank form is never saved.
-        value = instance
+        value: object = instance
         for name in self.path.split("__"):
             value = getattr(value, name, None)
         return self.empty if value is None else str(value)
@@ -40,14 +41,14 @@ class ExactColumn:
         return self.path
 
     @property
-    def short_description(self) -> Any:
+    def short_description(self) -> object:
         field = field_at(self.model, self.path)
         if isinstance(field, IdField) and "__" not in self.path:
             return field.verbose_name
         return capfirst(" ".join(self.path.replace("_", " ").split()))
 
 
-def exact(model_admin: Any, names: Any, keep: Any = ()) -> Any:
+def exact(model_admin: Any, names: Any, keep: Container[object] = ()) -> Any:
     """Replace each name that reads an ID, other than those in `keep`, in a nested sequence."""
     if isinstance(names, list | tuple):
         return [exact(model_admin, name, keep) for name in names]

@@ -1,9 +1,13 @@
+from __future__ import annotations
+
 from datetime import date, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django import forms
 from django.conf import settings
 from django.contrib import admin
+from django.contrib.admin.views.main import ChangeList
+from django.db.models import Model, QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
@@ -11,8 +15,11 @@ from django.utils.translation import pgettext_lazy
 
 from ..orm.paths import path_to_id
 
+if TYPE_CHECKING:
+    from django_stubs_ext import StrOrPromise
 
-def _day(label: Any) -> forms.DateField:
+
+def _day(label: StrOrPromise) -> forms.DateField:
     widget = forms.DateInput({"type": "date"})
     return forms.DateField(label=label, required=False, widget=widget)
 
@@ -29,7 +36,13 @@ class SnowflakeTimeFilter(admin.SimpleListFilter):
     parameter_name = "id_created"
     template = "admin/django_snowflake/time_filter.html"
 
-    def __init__(self, request: HttpRequest, params: Any, model: Any, model_admin: Any) -> None:
+    def __init__(
+        self,
+        request: HttpRequest,
+        params: dict[str, list[str]],
+        model: type[Model],
+        model_admin: admin.ModelAdmin[Model],
+    ) -> None:
         super().__init__(request, params, model, model_admin)
         self._day = f"{path_to_id(model, 'pk')}__created_at__date"
         dates = {name: params.pop(name)[-1] for name in _Dates.base_fields if name in params}
@@ -46,7 +59,7 @@ class SnowflakeTimeFilter(admin.SimpleListFilter):
     def expected_parameters(self) -> list[str | None]:
         return [self.parameter_name, *_Dates.base_fields]
 
-    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
+    def lookups(self, request: HttpRequest, model_admin: object) -> list[tuple[str, StrOrPromise]]:
         return [
             ("today", _("Today")),
             ("week", _("Past 7 days")),
@@ -54,7 +67,7 @@ class SnowflakeTimeFilter(admin.SimpleListFilter):
             ("year", _("This year")),
         ]
 
-    def choices(self, changelist: Any) -> Any:
+    def choices(self, changelist: ChangeList) -> Any:
         dated = any(self.form.data.values())
         values = [None, *(value for value, _title in self.lookup_choices)]
         for value, choice in zip(values, super().choices(changelist), strict=True):
@@ -63,7 +76,7 @@ class SnowflakeTimeFilter(admin.SimpleListFilter):
             )
             yield {**choice, "query_string": query, "selected": self.value() == value and not dated}
 
-    def queryset(self, request: HttpRequest, queryset: Any) -> Any:
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Model]) -> QuerySet[Model]:
         if period := self.value():
             first, last = self._period(period)
         elif self.form.is_valid():

@@ -14,7 +14,7 @@ from django.utils.translation import gettext_lazy as _
 from django.utils.translation import pgettext_lazy
 
 from ..core.errors import InvalidId
-from ..core.layout import DecodedId
+from ..core.layout import DecodedId, decode_for_display
 from ..core.text import pasted_id
 from ..fields import snowflake_key
 from ..messages import translated
@@ -39,43 +39,43 @@ _SURELY_AN_ID = 10**12  # A smaller number with spaces in it is several search t
 class SnowflakeInlineMixin(_Base):
     """Shows read-only IDs exactly, and offers their parts as read-only fields."""
 
-    model: Any
+    model: type[models.Model]
 
-    def _decoded(self, obj: Any) -> DecodedId | None:
+    def _decoded(self, obj: models.Model) -> DecodedId | None:
         field = snowflake_key(self.model)
         if field is None or obj._state.adding:
             return None
-        return field.layout._decode_for_display(obj.pk)
+        return decode_for_display(field.layout, obj.pk)
 
-    def _show(self, obj: Any, part: Callable[[DecodedId], object]) -> str:
+    def _show(self, obj: models.Model, part: Callable[[DecodedId], object]) -> str:
         decoded = self._decoded(obj)
         return str(part(decoded)) if decoded else self.get_empty_value_display()
 
     @admin.display(description=pgettext_lazy("part of an ID", "created"), ordering="pk")
-    def snowflake_created_at(self, obj: Any) -> str:
+    def snowflake_created_at(self, obj: models.Model) -> str:
         return self._show(obj, lambda decoded: _local(decoded.created_at))
 
     @admin.display(description=pgettext_lazy("part of an ID", "worker"))
-    def snowflake_worker_id(self, obj: Any) -> str:
+    def snowflake_worker_id(self, obj: models.Model) -> str:
         return self._show(obj, lambda decoded: decoded.worker_id)
 
     @admin.display(description=pgettext_lazy("part of an ID", "sequence"))
-    def snowflake_sequence(self, obj: Any) -> str:
+    def snowflake_sequence(self, obj: models.Model) -> str:
         return self._show(obj, lambda decoded: decoded.sequence)
 
-    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+    def get_readonly_fields(self, request: HttpRequest, obj: models.Model | None = None) -> Any:
         names = list(super().get_readonly_fields(request, obj))
-        # The names stay too, since they are what keeps a field out of the form.
+        # The original names stay in the list, since Django keeps fields out of the form by name.
         return list(dict.fromkeys([*names, *exact(self, names)]))
 
-    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+    def get_fieldsets(self, request: HttpRequest, obj: models.Model | None = None) -> Any:
         fieldsets = super().get_fieldsets(request, obj)
         readonly = self.get_readonly_fields(request, obj)
         viewing = obj is not None and not self.has_change_permission(request, obj)
         if isinstance(self, admin.options.InlineModelAdmin) and self.has_add_permission(
             request, obj
         ):
-            viewing = False  # Its blank rows need the real fields.
+            viewing = False  # The blank rows for adding need the editable fields.
         editable = [
             name for name in flatten_fieldsets(fieldsets) if not viewing and name not in readonly
         ]
@@ -113,7 +113,7 @@ class SnowflakeAdminMixin(SnowflakeInlineMixin, _ModelAdmin):
             filters.append(SnowflakeTimeFilter)
         return filters
 
-    def _details(self, obj: Any) -> list[str]:
+    def _details(self, obj: models.Model | None) -> list[str]:
         if obj is None:
             return []
         field = id_field(self.opts.pk)
@@ -122,30 +122,32 @@ class SnowflakeAdminMixin(SnowflakeInlineMixin, _ModelAdmin):
         others = [other.name for other in self._other_ids() if not other.editable]
         return [*key, *others, *(_PARTS if snowflake_key(self.model) else ())]
 
-    def _other_ids(self) -> list[Any]:
+    def _other_ids(self) -> list[IdField]:
         """The columns that name a row as its key does, such as an order's number."""
         fields = (field for field in self.opts.fields if isinstance(field, IdField))
         return [field for field in fields if field.auto and field.unique and not field.primary_key]
 
-    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+    def get_readonly_fields(self, request: HttpRequest, obj: models.Model | None = None) -> Any:
         details = self._details(obj)
         names = super().get_readonly_fields(request, obj)
         return list(dict.fromkeys([*names, *details, *exact(self, details)]))
 
-    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+    def get_fieldsets(self, request: HttpRequest, obj: models.Model | None = None) -> Any:
         fieldsets = super().get_fieldsets(request, obj)
         shown = flatten_fieldsets(fieldsets)
         if missing := [name for name in exact(self, self._details(obj)) if name not in shown]:
             fieldsets.append((_("ID"), {"fields": missing}))
         return fieldsets
 
-    def get_search_fields(self, request: HttpRequest) -> Any:
+    def get_search_fields(self, request: HttpRequest) -> list[str]:
         names = [id_search(self.model, name) or name for name in super().get_search_fields(request)]
         ids = ["pk", *(field.name for field in self._other_ids())]
         names += filter(None, (id_search(self.model, name) for name in ids))
         return list(dict.fromkeys(names))
 
-    def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
+    def get_search_results(
+        self, request: HttpRequest, queryset: models.QuerySet[models.Model], search_term: str
+    ) -> tuple[models.QuerySet[models.Model], bool]:
         try:
             if (number := pasted_id(search_term)) >= _SURELY_AN_ID:
                 search_term = str(number)

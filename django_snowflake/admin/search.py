@@ -1,14 +1,14 @@
 """Admin search that compares IDs as numbers, so that the index serves it."""
 
-from typing import Any
-
 from django.core.exceptions import EmptyResultSet
 from django.db import models
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models.lookups import Exact
+from django.db.models.sql.compiler import SQLCompiler
 
 from ..core.errors import InvalidId
 from ..core.text import pasted_id
-from ..orm.base import IdField
+from ..orm.base import IdField, Sql
 from ..orm.paths import path_to_id
 
 
@@ -19,14 +19,14 @@ class Pasted(models.Lookup):
     lookup_name = "pasted_id"
     prepare_rhs = False
 
-    def as_sql(self, compiler: Any, connection: Any) -> Any:
+    def as_sql(self, compiler: SQLCompiler, connection: BaseDatabaseWrapper) -> Sql:
         try:
             return compiler.compile(Exact(self.lhs, pasted_id(self.rhs)))
         except InvalidId:
             raise EmptyResultSet from None
 
 
-def id_search(model: Any, search_field: str) -> str | None:
+def id_search(model: type[models.Model], search_field: str) -> str | None:
     """What to search by in place of `search_field`, if that names an ID."""
     path = search_field.lstrip("=^").removesuffix("__exact").removesuffix("__iexact")
     spelled_out = path_to_id(model, path)

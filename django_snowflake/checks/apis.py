@@ -10,6 +10,7 @@ from django.core.checks import CheckMessage
 from django.urls import get_resolver
 
 from .. import conf
+from ..core.layout import bits_of
 from ..core.text import MAX_SAFE_INTEGER
 from ..fields import snowflake_field
 
@@ -19,7 +20,9 @@ _OUR_SCHEMA = "django_snowflake.rest_framework.openapi.SnowflakeAutoSchema"
 def _ids_can_be_rounded() -> bool:
     layout = conf.read()[0].layout
     fields = (field for model in apps.get_models() for field in model._meta.local_fields)
-    return layout.max_id(layout._end - 1) > MAX_SAFE_INTEGER and any(map(snowflake_field, fields))
+    return layout.max_id(bits_of(layout).end - 1) > MAX_SAFE_INTEGER and any(
+        map(snowflake_field, fields)
+    )
 
 
 def check_serializers(**kwargs: object) -> list[CheckMessage]:

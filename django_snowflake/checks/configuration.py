@@ -8,7 +8,7 @@ from django.core.checks import CheckMessage
 from django.db import connections
 
 from .. import conf
-from ..workers.database import Database, Refused
+from ..db.connections import Database
 
 NOTICE = timedelta(days=5 * 365.25)
 
@@ -60,11 +60,8 @@ def check_lease_database(**kwargs: object) -> list[CheckMessage]:
     # Django's stand-in for no database at all is how some projects run collectstatic.
     if database.in_memory or connections.settings[database.alias]["ENGINE"].endswith(".dummy"):
         return []
-    try:
-        database.dialect  # noqa: B018
-    except Refused as error:
-        message, _, hint = str(error).partition(". ")
-        return [checks.Error(f"{message}.", hint=hint, id="django_snowflake.E007")]
+    if reason := database.why_unfit:
+        return [checks.Error(reason, hint=database.cure_for_unfit, id="django_snowflake.E007")]
     return []
 
 

@@ -41,19 +41,19 @@ class Sample:
         return monotonic * 1000 + self.offset
 
     def updated(self, newer: Sample) -> Sample:
-        """Trust the shorter round trip, unless the two disagree: then the clock has moved."""
+        """Keep the reading with the shorter round trip, unless the clock has moved since."""
         if newer.error <= self.error:
             return newer
         moved = newer.offset - self.offset
         if abs(moved) <= newer.error + self.error:
             return self
-        # A stall is rarely in the middle of a round trip, so move no further than is proven.
+        # A slow reading may be off by its whole error, so move only as far as it proves.
         return Sample(newer.offset - math.copysign(newer.error, moved), newer.delay)
 
 
 @dataclass(frozen=True, slots=True)
 class Clock:
-    """Read `time` at the monotonic moment `since`, and was then `ahead` of the truth."""
+    """At the monotonic moment `since` it showed `time`, which was `ahead` of the true time."""
 
     since: float
     time: float

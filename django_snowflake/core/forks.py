@@ -40,7 +40,8 @@ def new_flag() -> Flag:
         try:
             page.madvise(-1)
         except OSError:
-            # Emulators such as qemu-user accept any advice and follow none. This kernel does not.
+            # A real kernel refuses that nonsense. Emulators such as qemu-user accept any advice
+            # and ignore it, so they get the portable flag.
             try:
                 page.madvise(_MADV_WIPEONFORK)
             except OSError:
@@ -55,20 +56,21 @@ class PerProcess(Generic[T]):
     Hot paths may read `value` directly, after they have seen that `flag[0]` is true.
     """
 
-    __slots__ = ("_ballot", "_build", "flag", "value")
+    __slots__ = ("_build", "_candidates", "flag", "value")
     value: T
 
     def __init__(self, build: Callable[[], T]) -> None:
         self._build = build
-        self._ballot: dict[int, T] = {}
+        self._candidates: dict[int, T] = {}
         self.flag = new_flag()
 
     def get(self) -> T:
-        # A lock might be inherited while held, so racing threads elect a value instead. The
-        # ballot is read before the flag, and replaced after it, so they all use the same one.
-        ballot = self._ballot
+        # A child might inherit a lock that is held, so there is none. Threads that race each build
+        # a value, and setdefault() picks one. They all use the same dict for that, because it is
+        # read before the flag is, and replaced only after the flag is set.
+        candidates = self._candidates
         if not self.flag[0]:
-            self.value = ballot.setdefault(os.getpid(), self._build())
+            self.value = candidates.setdefault(os.getpid(), self._build())
             self.flag[0] = 1
-            self._ballot = {}
+            self._candidates = {}
         return self.value

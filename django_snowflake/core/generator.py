@@ -9,23 +9,26 @@ dict.setdefault(). So there is no lock to inherit in a fork, or for a signal han
 
 from __future__ import annotations
 
-import random
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from itertools import count, islice
 from typing import Protocol, TypeVar
 
+from .bits import Bits
 from .errors import WorkerUnavailable
 from .forks import PerProcess
-from .layout import Layout
 
 T = TypeVar("T")
 G = TypeVar("G", bound="Generator")
 
 
 class NotYet(Exception):
-    """A source has no block at the moment. Without a `problem`, a tick is merely used up."""
+    """A source has no block at the moment. Ask again in `seconds`.
+
+    `problem` is what to report once `patience` seconds have passed like this. Without one, the
+    present tick is merely used up.
+    """
 
     def __init__(self, seconds: float, problem: str = "", patience: float = 0.0) -> None:
         self.seconds = seconds
@@ -71,41 +74,15 @@ class Block:
         """A block without IDs, which passes the chain to another source."""
         return cls(source, count(), 0, float("-inf"), until)
 
-
-class Cutter:
-    """Cuts blocks out of the ticks of a layout, with its arithmetic worked out in advance."""
-
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
-        self.epoch = layout.epoch
-        self.tick_ms = layout.tick_ms
-        self.capacity = layout._size("sequence")
-        self._end = layout._end
-        self._time_shift = layout._shift("time")
-        self._worker_shift = layout._shift("worker")
-        self._step = 1 << layout._shift("sequence")
-        self.spread = min(256, self.capacity // 16)
-        self._random = random.Random().random  # noqa: S311
-
-    def tick_start(self, moment: float) -> int:
-        whole = int(moment)
-        return whole - (whole - self.epoch) % self.tick_ms
-
-    def first_sequence(self) -> int:
-        """Where a tick starts counting. From 0, `id % 16` would always be 0 on a quiet site."""
-        return int(self._random() * self.spread)
-
-    def cut(
-        self, source: Source, start: int, worker_id: int, first: int, stop: int, deadline: float
+    @classmethod
+    def of_tick(
+        cls, source: Source, bits: Bits, start: int, worker_id: int, numbers: range, deadline: float
     ) -> Block:
-        """The sequence numbers from `first` up to `stop` of the tick that begins at `start`."""
-        if not self.epoch <= start < self._end:
-            self.layout.compose(start)  # Raises LayoutExhausted.
-        tick = (start - self.epoch) // self.tick_ms
-        base = tick << self._time_shift | worker_id << self._worker_shift
-        step = self._step
-        counter = count(base + first * step, step)
-        return Block(source, counter, base + stop * step, deadline, start + self.tick_ms)
+        """A worker's IDs with these sequence `numbers`, in the tick that begins at `start`."""
+        base = bits.lowest_id(start) | worker_id << bits.shift["worker"]
+        step = 1 << bits.shift["sequence"]
+        counter = count(base + numbers.start * step, step)
+        return cls(source, counter, base + numbers.stop * step, deadline, start + bits.tick_ms)
 
 
 class Generator:
@@ -115,7 +92,8 @@ class Generator:
 
     def __init__(self, source: Source, monotonic: Callable[[], float] = time.monotonic) -> None:
         self._monotonic = monotonic
-        # A slow thread may set this back to an older block. That one is spent, and leads here.
+        # A slow thread may put an older block here. That does no harm: it is used up, and its
+        # successors lead to the newest one.
         self.block = Block.empty(source)
 
     def newest(self) -> Block:
@@ -133,7 +111,7 @@ class Generator:
             self.block = block = block.successor.setdefault(0, proposal)
         if wanted == 1:
             return [value]
-        # Overshooting the limit only wastes time, which the cap keeps short.
+        # Other threads draw too, so some of these may be past the limit. They are dropped below.
         values = [value, *islice(block.counter, min(wanted - 1, block.limit - value - 1, 4096))]
         return values if values[-1] < block.limit else values[: bisect_left(values, block.limit)]
 
@@ -156,18 +134,17 @@ def fast_path(process: PerProcess[G], otherwise: Callable[[], T]) -> Callable[[]
     def next_id() -> int | T:
         if flag[0]:
             block = process.value.block
-            if monotonic() < block.deadline:
-                for value in block.counter:  # One next(), without the cost of calling it.
-                    if value < block.limit:
-                        return value
-                    break
-            del block  # Or a traceback that is kept would keep every later block in memory.
+            if monotonic() < block.deadline and (value := next(block.counter)) < block.limit:
+                return value
+            # If otherwise() raises, its traceback must not hold this block, which leads to every
+            # later one and would keep them all in memory.
+            del block
         return otherwise()
 
     return next_id
 
 
-def patiently(attempt: Callable[[], T]) -> T:
+def retry_until_ready(attempt: Callable[[], T]) -> T:
     """Repeat `attempt` while it raises NotYet, for as long as the source's patience lasts."""
     give_up = float("inf")
     while True:
@@ -175,7 +152,7 @@ def patiently(attempt: Callable[[], T]) -> T:
             return attempt()
         except NotYet as wait:
             seconds, problem, patience = wait.seconds, wait.problem, wait.patience
-        # Out here no traceback holds a block, which would keep every later one in memory.
+        # The wait is outside the except clause, because the exception's traceback holds a block.
         if problem:
             now = time.monotonic()
             give_up = min(give_up, now + patience)

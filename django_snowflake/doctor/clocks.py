@@ -9,8 +9,8 @@ from django import db
 
 from ..core.clock import Sample
 from ..core.errors import SnowflakeError
-from ..workers.database import Database, Session
-from ..workers.dialects import DIALECTS
+from ..db.connections import Database, Session
+from ..db.dialects import DIALECTS
 
 SAMPLES = 4
 UNSYNCHRONIZED = 16  # NTP's stratum for a clock of unknown quality.

@@ -11,13 +11,14 @@ from django.core import checks
 from django.db import connections
 
 from .. import conf
+from ..core.bits import to_datetime
 from ..core.errors import SnowflakeError
-from ..core.layout import PRESETS, to_datetime
-from ..workers.database import Database
-from ..workers.dialects import DIALECTS
-from ..workers.pool import open_pool
-from ..workers.state_file import StateFile
-from ..workers.table import RESERVED, State
+from ..core.layout import PRESETS, bits_of
+from ..db.connections import Database
+from ..db.dialects import DIALECTS
+from ..leases.pool import open_pool
+from ..leases.table import RESERVED, State
+from ..sources.state_file import StateFile
 from .clocks import Reading, agreeing, overlap, read_database, read_ntp
 
 CROWDED = 0.9
@@ -72,7 +73,7 @@ def _settings(config: conf.Config) -> dict[str, Any]:
     layout, pool = config.layout, config.lease_pool
     names = (name for name, preset in PRESETS.items() if preset == layout)
     return {
-        "LAYOUT": next(names, layout._fingerprint),
+        "LAYOUT": next(names, bits_of(layout).fingerprint),
         "EPOCH": to_datetime(layout.epoch),
         "WORKER_ID": config.worker_id,
         "LEASE_POOL": f"{pool[0]}-{pool[-1]}" if pool else None,

@@ -48,13 +48,13 @@ class ActionCommand(BaseCommand):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Exit flushes again.
             sys.exit(1)
 
-    def handle(self, *args: Any, **options: Any) -> None:
+    def handle(self, *args: object, **options: Any) -> None:
         try:
-            self._method(options["action"] or self.default_action)(**options)
+            self._method(str(options["action"] or self.default_action))(**options)
         except (SnowflakeError, ImproperlyConfigured) as error:
             raise CommandError(printable(error)) from error
 
-    def _method(self, action: Any) -> Callable[..., None]:
+    def _method(self, action: str) -> Callable[..., None]:
         method: Callable[..., None] = getattr(self, f"do_{action.replace('-', '_')}")
         return method
 

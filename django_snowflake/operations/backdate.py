@@ -1,20 +1,23 @@
 from collections.abc import Sequence
-from typing import Any
 
 from django.apps import apps
 from django.db import connections, models, router
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 from django.db.migrations.operations.base import Operation, OperationCategory
+from django.db.migrations.state import ProjectState
 from django.utils import timezone
 
 from .. import conf
+from ..core.bits import to_datetime
 from ..core.errors import SnowflakeError
-from ..core.layout import to_datetime
+from ..core.layout import Layout, bits_of
 from ..core.text import exact_id
 from ..fields import TimeOrderedField, snowflake_key
 from ..orm.paths import field_at
 from ..orm.timestamps import as_stored
 from .id_map import COLUMNS, fill_sql, map_table
-from .keys import Keys
+from .keys import KeyColumns
 
 ROWS_NAMED = 10
 
@@ -40,11 +43,15 @@ class BackdateIds(Operation):
     def describe(self) -> str:
         return f"Backdate the IDs of {self.model_name} from {self.timestamp}"
 
-    def state_forwards(self, app_label: str, state: Any) -> None:
+    def state_forwards(self, app_label: str, state: ProjectState) -> None:
         pass
 
     def database_forwards(
-        self, app_label: str, schema_editor: Any, from_state: Any, to_state: Any
+        self,
+        app_label: str,
+        schema_editor: BaseDatabaseSchemaEditor,
+        from_state: ProjectState,
+        to_state: ProjectState,
     ) -> None:
         if not (keys := self._keys(app_label, schema_editor.connection, from_state)):
             return
@@ -64,7 +71,7 @@ class BackdateIds(Operation):
             raise SnowflakeError(f"{self.model_name} has no DateTimeField named {self.timestamp}.")
         if not layout.worker_bits:
             raise SnowflakeError("Backdating needs a layout with worker bits, to keep IDs apart.")
-        below = layout._counters_below if self.below is None else self.below
+        below = bits_of(layout).counters_below if self.below is None else self.below
         self._check_times(model._base_manager.using(connection.alias).filter(pk__lt=below), layout)
         keys.check_widths()
 
@@ -80,14 +87,20 @@ class BackdateIds(Operation):
             keys.rewrite(cursor, "old_id", "new_id")
 
     def database_backwards(
-        self, app_label: str, schema_editor: Any, from_state: Any, to_state: Any
+        self,
+        app_label: str,
+        schema_editor: BaseDatabaseSchemaEditor,
+        from_state: ProjectState,
+        to_state: ProjectState,
     ) -> None:
         if keys := self._keys(app_label, schema_editor.connection, from_state):
             with keys.rewriting() as cursor:
                 keys.rewrite(cursor, "new_id", "old_id")
             schema_editor.execute(f"DROP TABLE {keys.map}")
 
-    def _keys(self, app_label: str, connection: Any, state: Any) -> Keys | None:
+    def _keys(
+        self, app_label: str, connection: BaseDatabaseWrapper, state: ProjectState
+    ) -> KeyColumns | None:
         state.clear_delayed_apps_cache()  # Otherwise related models may be out of date.
         model = state.apps.get_model(app_label, self.model_name)
         # Migrations record a SnowflakeAutoField as a BigAutoField.
@@ -98,9 +111,9 @@ class BackdateIds(Operation):
             )
         if not self.allow_migrate_model(connection.alias, model):
             return None
-        return Keys(connection, state.apps, model, self.also)
+        return KeyColumns(connection, state.apps, model, self.also)
 
-    def _check_times(self, rows: Any, layout: Any) -> None:
+    def _check_times(self, rows: models.QuerySet[models.Model], layout: Layout) -> None:
         faults = {
             "is NULL": ("isnull", True),
             "is before the epoch": ("lt", as_stored(to_datetime(layout.epoch))),
@@ -126,7 +139,9 @@ def _counts_today(historical: type[models.Model]) -> bool:
         return False
 
 
-def backdated_id(model: Any, old_id: int | str, *, using: str | None = None) -> int | None:
+def backdated_id(
+    model: type[models.Model], old_id: int | str, *, using: str | None = None
+) -> int | None:
     """The ID that BackdateIds gave the row which had `old_id`, or None. For redirects."""
     key = snowflake_key(model)
     if key is None:

@@ -1,9 +1,10 @@
 import sys
 import time
-from typing import Any
 
 from django.db import transaction
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 from django.db.migrations.operations.base import Operation, OperationCategory
+from django.db.migrations.state import ProjectState
 
 from ..core.errors import SnowflakeError
 from ..orm.base import IdField
@@ -32,11 +33,15 @@ class FillIds(Operation):
     def describe(self) -> str:
         return f"Fill {self.model_name}.{self.name} with new IDs"
 
-    def state_forwards(self, app_label: str, state: Any) -> None:
+    def state_forwards(self, app_label: str, state: ProjectState) -> None:
         pass
 
     def database_forwards(
-        self, app_label: str, schema_editor: Any, from_state: Any, to_state: Any
+        self,
+        app_label: str,
+        schema_editor: BaseDatabaseSchemaEditor,
+        from_state: ProjectState,
+        to_state: ProjectState,
     ) -> None:
         connection, quote = schema_editor.connection, schema_editor.quote_name
         field = from_state.apps.get_model(app_label, self.model_name)._meta.get_field(self.name)
@@ -49,10 +54,10 @@ class FillIds(Operation):
             return
         empty = model._base_manager.using(connection.alias).filter(**{self.name: None})
         keys = empty.order_by(key.attname).values_list(key.attname, flat=True)
-        column = quote(field.column)
+        column = quote(str(field.column))
         update = (
             f"UPDATE {quote(model._meta.db_table)} SET {column} = %s "
-            f"WHERE {quote(key.column)} = %s AND {column} IS NULL"
+            f"WHERE {quote(str(key.column))} = %s AND {column} IS NULL"
         )
         total, done, told_at = empty.count(), 0, float("-inf")
         batch = list(keys[: self.batch_size])
@@ -68,6 +73,10 @@ class FillIds(Operation):
                 sys.stdout.flush()
 
     def database_backwards(
-        self, app_label: str, schema_editor: Any, from_state: Any, to_state: Any
+        self,
+        app_label: str,
+        schema_editor: BaseDatabaseSchemaEditor,
+        from_state: ProjectState,
+        to_state: ProjectState,
     ) -> None:
         pass  # The IDs may have been given out by now, so they stay until the column goes.

@@ -1,8 +1,10 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
+from django.apps.registry import Apps
 from django.db import models, router, transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.utils import CursorWrapper
 
 from ..core.errors import SnowflakeError
 from ..orm.generic import generic_keys, is_narrow
@@ -10,10 +12,16 @@ from ..orm.paths import field_at, source_field
 from .id_map import map_table
 
 
-class Keys:
+class KeyColumns:
     """Every column that holds the primary keys of a model."""
 
-    def __init__(self, connection: Any, apps: Any, model: Any, also: Sequence[str]) -> None:
+    def __init__(
+        self,
+        connection: BaseDatabaseWrapper,
+        apps: Apps,
+        model: type[models.Model],
+        also: Sequence[str],
+    ) -> None:
         self.connection = connection
         self.model = model
         self.map = connection.ops.quote_name(map_table(model))
@@ -60,7 +68,7 @@ class Keys:
             )
 
     @contextmanager
-    def rewriting(self) -> Iterator[Any]:
+    def rewriting(self) -> Iterator[CursorWrapper]:
         connection = self.connection
         with (
             connection.constraint_checks_disabled(),
@@ -71,10 +79,10 @@ class Keys:
             if connection.vendor == "postgresql":  # Pending checks would block a later ALTER.
                 connection.check_constraints()
 
-    def rewrite(self, cursor: Any, source: str, target: str) -> None:
+    def rewrite(self, cursor: CursorWrapper, source: str, target: str) -> None:
         quote, connection = self.connection.ops.quote_name, self.connection
         for field in dict.fromkeys(self._direct):
-            table, column = quote(field.model._meta.db_table), quote(field.column)
+            table, column = quote(field.model._meta.db_table), quote(str(field.column))
             cursor.execute(
                 f"UPDATE {table} SET {column} = "
                 f"(SELECT m.{target} FROM {self.map} m WHERE m.{source} = {table}.{column}) "
@@ -82,7 +90,7 @@ class Keys:
             )
         number = models.BigIntegerField().cast_db_type(connection)
         for content_type, field, ids in self._generic:
-            table, column = quote(field.model._meta.db_table), quote(field.column)
+            table, column = quote(field.model._meta.db_table), quote(str(field.column))
             as_text = connection.vendor == "postgresql" and not isinstance(
                 field, models.IntegerField
             )

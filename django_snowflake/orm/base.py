@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from django.db import models
+from django.db import models, router
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from ..core.errors import SnowflakeError
@@ -27,6 +27,8 @@ else:
         def __class_getitem__(cls, types: object) -> type:
             return cls
 
+
+Sql = tuple[str, Any]  # A fragment and its parameters, in a list or a tuple.
 
 FORMAT = 1  # Of a field in a migration. Only a later one is written out, as format_version.
 
@@ -55,6 +57,10 @@ class IdField(BigIntegerField[Set, Get]):
 
     def draw_for(self, instance: models.Model) -> int:
         return self.draw(1)[0]
+
+    def databases(self, model: type[models.Model]) -> list[str]:
+        """Where the rows are of a model that has this field as its key."""
+        return [router.db_for_write(model)]
 
     def set_attributes_from_name(self, name: str) -> None:
         super().set_attributes_from_name(name)

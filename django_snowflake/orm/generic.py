@@ -6,6 +6,7 @@ from typing import Any
 from django.apps import apps
 from django.db import models
 
+from .base import AnyField
 from .paths import field_at
 
 MAX_DIGITS = 19
@@ -27,7 +28,7 @@ def generic_keys() -> Iterator[tuple[Any, Any, Any]]:
                 yield model, content_type, object_id
 
 
-def is_narrow(field: Any) -> bool:
+def is_narrow(field: AnyField) -> bool:
     if isinstance(field, models.IntegerField):
         return not isinstance(field, models.BigIntegerField)
     return isinstance(field, models.CharField) and (field.max_length or MAX_DIGITS) < MAX_DIGITS

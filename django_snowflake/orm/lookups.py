@@ -6,16 +6,18 @@ A comparison of the time with a value becomes a comparison of the bare key, so i
 from __future__ import annotations
 
 from datetime import UTC, date, datetime, timedelta, tzinfo
-from typing import Any
 
 from django.conf import settings
 from django.db import models
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import lookups
 from django.db.models.functions import ExtractYear, TruncDate
+from django.db.models.sql.compiler import SQLCompiler
 from django.utils import timezone
 
-from ..core.layout import Layout
+from ..core.layout import Layout, bits_of
 from ..core.text import MAX_ID
+from .base import Sql
 from .paths import id_field
 from .timestamps import datetime_sql, divided
 
@@ -48,9 +50,18 @@ class Bits(Part):
     part: str
     output_field = models.BigIntegerField()
 
-    def as_sql(self, compiler: Any, connection: Any, *args: Any, **kwargs: Any) -> Any:
+    def as_sql(
+        self,
+        compiler: SQLCompiler,
+        connection: BaseDatabaseWrapper,
+        *args: object,
+        **kwargs: object,
+    ) -> Sql:
         sql, params = compiler.compile(self.lhs)
-        shift, mask = self.layout._shift(self.part), self.layout._size(self.part) - 1
+        shift, mask = (
+            bits_of(self.layout).shift[self.part],
+            bits_of(self.layout).size[self.part] - 1,
+        )
         return f"(({sql} >> {shift}) & {mask})", params
 
 
@@ -66,10 +77,16 @@ class CreatedAt(Part):
     lookup_name = "created_at"
     output_field = models.DateTimeField()
 
-    def as_sql(self, compiler: Any, connection: Any, *args: Any, **kwargs: Any) -> Any:
+    def as_sql(
+        self,
+        compiler: SQLCompiler,
+        connection: BaseDatabaseWrapper,
+        *args: object,
+        **kwargs: object,
+    ) -> Sql:
         sql, params = compiler.compile(self.lhs)
         layout = self.layout
-        tick = divided(connection, sql, 1 << layout._shift("time"))
+        tick = divided(connection, sql, 1 << bits_of(layout).time_shift)
         return datetime_sql(
             connection, f"({tick} * {layout.tick_ms} + {layout.epoch})", tuple(params)
         )
@@ -97,7 +114,7 @@ class CreatedIn(ExtractYear):
 class OnBareKey(lookups.Lookup):
     """Mixed into each of Django's comparisons, which still serves when given an expression."""
 
-    def as_sql(self, compiler: Any, connection: Any) -> Any:
+    def as_sql(self, compiler: SQLCompiler, connection: BaseDatabaseWrapper) -> Sql:
         values = (
             self.rhs
             if self.lookup_name == "range" and isinstance(self.rhs, list | tuple)
@@ -122,7 +139,7 @@ class OnBareKey(lookups.Lookup):
 def _comparison(layout: Layout, operator: str, microseconds: int) -> tuple[str, int]:
     """Compare with the first ID from that time on, as a partition's bounds do, if there is one."""
     ticks = -((layout.epoch * 1000 - microseconds) // (layout.tick_ms * 1000))
-    first = min(max(ticks, 0), layout._ticks) << layout._shift("time")
+    first = min(max(ticks, 0), bits_of(layout).ticks) << bits_of(layout).time_shift
     if first > MAX_ID:
         return {">=": ">", "<": "<="}[operator], MAX_ID
     return operator, first

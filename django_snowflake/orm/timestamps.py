@@ -1,14 +1,13 @@
 """Between Unix milliseconds and datetimes as Django stores them, in SQL and in Python."""
 
 from datetime import datetime
-from typing import Any
 
 from django.conf import settings
 from django.db import NotSupportedError
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.utils import timezone
 
-Sql = tuple[str, tuple[Any, ...]]
+from .base import Sql
 
 _MYSQL_EPOCH = "TIMESTAMP '1970-01-01 00:00:00.000000'"
 
@@ -20,7 +19,7 @@ def as_stored(moment: datetime) -> datetime:
     )
 
 
-def datetime_sql(connection: BaseDatabaseWrapper, ms: str, params: tuple[Any, ...]) -> Sql:
+def datetime_sql(connection: BaseDatabaseWrapper, ms: str, params: tuple[object, ...]) -> Sql:
     zone = connection.timezone_name
     if connection.vendor == "postgresql":
         return f"(TIMESTAMPTZ 'epoch' + {ms} * INTERVAL '1 millisecond')", params
@@ -59,7 +58,7 @@ def divided(connection: BaseDatabaseWrapper, sql: str, divisor: int) -> str:
 
 
 def _rezoned(
-    connection: BaseDatabaseWrapper, sql: str, params: tuple[Any, ...], source: str, target: str
+    connection: BaseDatabaseWrapper, sql: str, params: tuple[object, ...], source: str, target: str
 ) -> Sql:
     if connection.vendor not in ("mysql", "sqlite"):
         raise NotSupportedError(

@@ -1,8 +1,9 @@
-from typing import Any
-
 from django.db import models
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.models.sql.compiler import SQLCompiler
 from django.utils.deconstruct import deconstructible
 
+from ..orm.base import Sql
 from .function import DEFAULT_NAME, check_names, qualified
 
 
@@ -20,12 +21,12 @@ class NextId(models.Expression):
 
     # Django 5.2 can alter a column's default only if the parameters are a list.
 
-    def as_sql(self, compiler: Any, connection: Any) -> Any:
+    def as_sql(self, compiler: SQLCompiler, connection: BaseDatabaseWrapper) -> Sql:
         return "NULL", []
 
-    def as_mysql(self, compiler: Any, connection: Any) -> Any:
+    def as_mysql(self, compiler: SQLCompiler, connection: BaseDatabaseWrapper) -> Sql:
         # A constant NULL is refused as the default of a NOT NULL column.
         return "IF(UTC_TIMESTAMP() IS NULL, 0, NULL)", []
 
-    def as_postgresql(self, compiler: Any, connection: Any) -> Any:
+    def as_postgresql(self, compiler: SQLCompiler, connection: BaseDatabaseWrapper) -> Sql:
         return f"{self.function}()", []

@@ -8,8 +8,7 @@ at a time moves it. So no slot is used twice, whatever the clock does.
 import re
 from dataclasses import dataclass
 
-from ..core.generator import Cutter
-from ..core.layout import Layout
+from ..core.layout import Layout, bits_of
 
 FORMAT = 1
 DEFAULT_NAME = "snowflake_next_id"
@@ -78,34 +77,34 @@ class IdFunction:
     def comment(self) -> str:
         return (
             f"{LABEL}{FORMAT}; worker {self.worker_id}; shard {self.shard}; "
-            f"{self.layout._fingerprint}"
+            f"{bits_of(self.layout).fingerprint}"
         )
 
     def end_of(self, slot: int) -> int:
         """The end of a slot's tick, in Unix ms."""
-        return self.layout.epoch + (slot // self.layout._size("sequence") + 1) * self.layout.tick_ms
+        return self.layout.epoch + (slot // bits_of(self.layout).capacity + 1) * self.layout.tick_ms
 
     def create_sql(self, not_before: int) -> list[str]:
-        layout, cutter = self.layout, Cutter(self.layout)
+        layout, bits = self.layout, bits_of(self.layout)
         first_tick = max(0, -((layout.epoch - not_before) // layout.tick_ms))
         issue = _ISSUE.format(
             function=self,
             slots=self.slots,
             epoch=layout.epoch,
             tick_ms=layout.tick_ms,
-            ticks=layout._ticks,
+            ticks=bits_of(layout).ticks,
             ends_at=layout.ends_at,
-            capacity=cutter.capacity,
-            spread=cutter.spread,
-            time_shift=layout._shift("time"),
-            shift=layout._shift("sequence"),
+            capacity=bits.capacity,
+            spread=bits.spread,
+            time_shift=bits_of(layout).time_shift,
+            shift=bits_of(layout).shift["sequence"],
             fixed=layout.compose(layout.epoch, worker_id=self.worker_id, shard=self.shard),
         )
         return [
             # With a cache, each connection would go on from numbers that it took earlier.
             f"CREATE SEQUENCE {self.slots} AS bigint MINVALUE 0 "
-            f"MAXVALUE {layout._ticks * cutter.capacity - 1} "
-            f"START {first_tick * cutter.capacity} CACHE 1 NO CYCLE",
+            f"MAXVALUE {bits_of(layout).ticks * bits.capacity - 1} "
+            f"START {first_tick * bits.capacity} CACHE 1 NO CYCLE",
             issue,
             f"COMMENT ON FUNCTION {self}() IS '{self.comment}'",
             *(
@@ -121,7 +120,7 @@ class IdFunction:
 
     def _decoders(self) -> list[tuple[str, str, str]]:
         layout, stem = self.layout, self.name.removesuffix("_next_id")
-        ms = f"(id >> {layout._shift('time')}) * {layout.tick_ms} + {layout.epoch}"
+        ms = f"(id >> {bits_of(layout).time_shift}) * {layout.tick_ms} + {layout.epoch}"
         # Without a time zone the sum is immutable, so PostgreSQL can inline the function.
         moment = f"(TIMESTAMP 'epoch' + ({ms}) * INTERVAL '1 millisecond') AT TIME ZONE 'UTC'"
         return [
@@ -130,7 +129,7 @@ class IdFunction:
                 (
                     qualified(f"{stem}_{name}", self.schema),
                     "bigint",
-                    f"(id >> {layout._shift(part)}) & {layout._size(part) - 1}",
+                    f"(id >> {bits_of(layout).shift[part]}) & {bits_of(layout).size[part] - 1}",
                 )
                 for name in ("worker_id", "sequence", "shard")
                 for part in [name.removesuffix("_id")]

@@ -2,13 +2,16 @@ from functools import partial
 from typing import Any
 
 from django.db import router, transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 from django.db.migrations.operations.base import Operation, OperationCategory
+from django.db.migrations.state import ProjectState
 
 from .. import conf
 from ..core.errors import SnowflakeError
-from ..core.layout import Layout, as_layout
+from ..core.layout import Layout, as_layout, bits_of
+from ..leases.table import row_name
 from ..runtime import under_test
-from ..workers.table import row_name
 from . import reservations
 from .function import DEFAULT_NAME, FORMAT, LABEL, IdFunction, check_names
 
@@ -19,23 +22,27 @@ class FunctionOperation(Operation):
     category = OperationCategory.ADDITION
     reversible = True
 
-    def functions(self, connection: Any) -> list[IdFunction]:
+    def functions(self, connection: BaseDatabaseWrapper) -> list[IdFunction]:
         raise NotImplementedError
 
-    def state_forwards(self, app_label: str, state: Any) -> None:
+    def state_forwards(self, app_label: str, state: ProjectState) -> None:
         pass
 
     def database_forwards(
-        self, app_label: str, schema_editor: Any, from_state: Any, to_state: Any
+        self,
+        app_label: str,
+        schema_editor: BaseDatabaseSchemaEditor,
+        from_state: ProjectState,
+        to_state: ProjectState,
     ) -> None:
         connection, showing = schema_editor.connection, schema_editor.collect_sql
         installed = {
             function: not showing and _is_installed(connection, function)
             for function in self._applicable(app_label, connection)
         }
-        floors = {}
+        start_times = {}
         if installed and not showing and not under_test():
-            floors = reservations.reserve(installed, _place(connection))
+            start_times = reservations.reserve(installed, _place(connection))
         for function in [function for function, is_there in installed.items() if not is_there]:
             if showing:
                 schema_editor.collected_sql.append(
@@ -46,11 +53,15 @@ class FunctionOperation(Operation):
             if not _fetch(connection, "1 FROM pg_namespace WHERE nspname = %s", function.schema):
                 schema_editor.execute(f'CREATE SCHEMA "{function.schema}"', None)
             with transaction.atomic(connection.alias):
-                for statement in function.create_sql(floors.get(function, 0)):
+                for statement in function.create_sql(start_times.get(function, 0)):
                     schema_editor.execute(statement, None)
 
     def database_backwards(
-        self, app_label: str, schema_editor: Any, from_state: Any, to_state: Any
+        self,
+        app_label: str,
+        schema_editor: BaseDatabaseSchemaEditor,
+        from_state: ProjectState,
+        to_state: ProjectState,
     ) -> None:
         connection, showing, used_until = schema_editor.connection, schema_editor.collect_sql, {}
         for function in self._applicable(app_label, connection):
@@ -67,7 +78,7 @@ class FunctionOperation(Operation):
         if used_until and not under_test():
             transaction.on_commit(partial(reservations.release, used_until), connection.alias)
 
-    def _applicable(self, app_label: str, connection: Any) -> list[IdFunction]:
+    def _applicable(self, app_label: str, connection: BaseDatabaseWrapper) -> list[IdFunction]:
         if connection.vendor == "postgresql" and router.allow_migrate(connection.alias, app_label):
             return self.functions(connection)
         return []
@@ -102,10 +113,12 @@ class CreateIdFunction(FunctionOperation):
     def migration_name_fragment(self) -> str:
         return f"create_{self.name.lower()}"
 
-    def functions(self, connection: Any) -> list[IdFunction]:
+    def functions(self, connection: BaseDatabaseWrapper) -> list[IdFunction]:
         layout = self.layout or conf.get().layout
-        worker_id = _part("worker_id", self.worker_id, layout._backdating_worker, required=True)
-        shards = layout._size("shard") if layout.shard_bits else 0
+        worker_id = _part(
+            "worker_id", self.worker_id, bits_of(layout).backdating_worker, required=True
+        )
+        shards = bits_of(layout).size["shard"] if layout.shard_bits else 0
         shard = _part("shard", self.shard, shards, required=not layout.worker_bits)
         schema = self.schema or _fetch(connection, "current_schema()")[0] or "public"
         return [
@@ -127,13 +140,13 @@ def _part(name: str, value: object, count: int, *, required: bool) -> int:
     return value
 
 
-def _fetch(connection: Any, what: str, *params: object) -> Any:
+def _fetch(connection: BaseDatabaseWrapper, what: str, *params: str) -> Any:
     with connection.cursor() as cursor:
         cursor.execute(f"SELECT {what}", params)
         return cursor.fetchone()
 
 
-def _place(connection: Any) -> str:
+def _place(connection: BaseDatabaseWrapper) -> str:
     """Tells this database from another of the same name. Cloned servers differ by alias."""
     name, server = _fetch(
         connection, "current_database(), system_identifier FROM pg_control_system()"
@@ -141,7 +154,7 @@ def _place(connection: Any) -> str:
     return f"{connection.alias} ({name} on server {server})"
 
 
-def _is_installed(connection: Any, function: IdFunction) -> bool:
+def _is_installed(connection: BaseDatabaseWrapper, function: IdFunction) -> bool:
     found, comment = _fetch(
         connection,
         "f IS NOT NULL, COALESCE(obj_description(f, 'pg_proc'), '') FROM to_regprocedure(%s) f",

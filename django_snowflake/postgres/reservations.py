@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from .. import conf
-from ..workers.database import Refused
-from ..workers.pool import open_pool
-from ..workers.table import FUNCTION, MAX_NOTE, RESERVED, row_name, shard_row
+from ..db.connections import Refused
+from ..leases.pool import open_pool
+from ..leases.table import FUNCTION, MAX_NOTE, RESERVED, row_name, shard_row
 from .function import IdFunction
 
 
@@ -15,7 +15,7 @@ def row_id(function: IdFunction) -> int:
 
 def reserve(installed: Mapping[IdFunction, bool], place: str) -> dict[IdFunction, int]:
     """Reserve for each function, and return the time from which it may issue."""
-    config, floors = conf.get(), {}
+    config, start_times = conf.get(), {}
     with open_pool(config) as pool:
         pool.table.require(config.layout)
         for function, is_there in installed.items():
@@ -32,8 +32,8 @@ def reserve(installed: Mapping[IdFunction, bool], place: str) -> dict[IdFunction
                     'or shard of its own, or let tenants share one with schema="public". If '
                     "the other issuer is gone, see `manage.py snowflake_lease release --help`."
                 )
-            floors[function] = pool.reserve(key, note).reserved_until
-    return floors
+            start_times[function] = pool.reserve(key, note).reserved_until
+    return start_times
 
 
 def release(used_until: Mapping[IdFunction, int]) -> None:

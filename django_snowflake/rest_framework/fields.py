@@ -1,3 +1,4 @@
+from datetime import datetime
 from typing import Any
 
 from django.db.models import Model
@@ -5,6 +6,7 @@ from rest_framework import serializers
 
 from .. import conf
 from ..core.errors import InvalidId
+from ..core.layout import decode_for_display
 from ..core.text import exact_id
 from ..fields import snowflake_field
 from ..messages import translated
@@ -24,16 +26,16 @@ def parse(data: object) -> int:
 class SnowflakeIdField(serializers.Field):  # type: ignore[type-arg]
     """Writes an ID as a string. Reads a string of digits or an integer."""
 
-    def to_internal_value(self, data: Any) -> int:
+    def to_internal_value(self, data: object) -> int:
         return parse(data)
 
-    def to_representation(self, value: Any) -> str:
+    def to_representation(self, value: object) -> str:
         return str(value)
 
 
 @described({"type": "integer", "format": "int64"})
 class NumericIdField(SnowflakeIdField):
-    def to_representation(self, value: Any) -> Any:
+    def to_representation(self, value: int) -> int:  # type: ignore[override]
         return int(value)
 
 
@@ -44,13 +46,13 @@ class SnowflakeCreatedAtField(serializers.DateTimeField):
         kwargs = {"source": "pk", "allow_null": True, **kwargs, "read_only": True}
         super().__init__(**kwargs)
 
-    def get_attribute(self, instance: Any) -> Any:
+    def get_attribute(self, instance: object) -> datetime | None:
         value = super().get_attribute(instance)
         model = type(instance) if isinstance(instance, Model) else None
         field = snowflake_field(id_field_at(model, "__".join(self.source_attrs)))
         layout = field.layout if field else conf.get().layout
-        decoded = layout._decode_for_display(value)
-        return decoded and as_stored(decoded.created_at)
+        decoded = decode_for_display(layout, value)
+        return as_stored(decoded.created_at) if decoded else None
 
 
 class SnowflakeRelatedField(serializers.PrimaryKeyRelatedField):  # type: ignore[type-arg]
@@ -65,8 +67,8 @@ class SnowflakeRelatedField(serializers.PrimaryKeyRelatedField):  # type: ignore
 class IdSlugRelatedField(serializers.SlugRelatedField):  # type: ignore[type-arg]
     """A relation whose to_field is a secondary ID column."""
 
-    def to_internal_value(self, data: Any) -> Any:
+    def to_internal_value(self, data: object) -> object:
         return super().to_internal_value(str(parse(data)))
 
-    def to_representation(self, obj: Any) -> str:
+    def to_representation(self, obj: object) -> str:
         return str(super().to_representation(obj))

@@ -8,13 +8,15 @@ from rest_framework.relations import ManyRelatedField
 from .fields import IdSlugRelatedField, NumericIdField, SnowflakeIdField, SnowflakeRelatedField
 from .schema import ID_SCHEMA
 
-# The stock class gets the types right with these. Only the pattern needs the class below.
-SimpleMetadata.label_lookup[NumericIdField] = "integer"
-for _field_class in (SnowflakeIdField, SnowflakeRelatedField, IdSlugRelatedField):
-    SimpleMetadata.label_lookup[_field_class] = "string"
+
+def install_labels() -> None:
+    """Have DRF's own class give the right types. The pattern needs SnowflakeMetadata."""
+    SimpleMetadata.label_lookup[NumericIdField] = "integer"
+    for field_class in (SnowflakeIdField, SnowflakeRelatedField, IdSlugRelatedField):
+        SimpleMetadata.label_lookup[field_class] = "string"
 
 
-def _is_id_string(field: Any) -> bool:
+def _is_id_string(field: object) -> bool:
     field = getattr(field, "pk_field", None) or field
     return isinstance(field, SnowflakeIdField | IdSlugRelatedField) and not isinstance(
         field, NumericIdField

@@ -1,10 +1,14 @@
+from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from django.db.models import Model
 from rest_framework import serializers
 from rest_framework.settings import api_settings
+from rest_framework.utils.model_meta import FieldInfo
 
 from ..core.errors import ShardMismatch
+from ..core.wrapping import wrap
 from ..orm.paths import field_at, id_field, id_field_at
 from .fields import IdSlugRelatedField, NumericIdField, SnowflakeIdField, SnowflakeRelatedField
 
@@ -16,7 +20,7 @@ else:
 Built = tuple[Any, dict[str, Any]]
 
 
-def with_string_ids(built: Built, name: str, model: Any) -> Built:
+def with_string_ids(built: Built, name: str, model: type[Model]) -> Built:
     """Amend the field that ModelSerializer.build_field() chose, if it carries an ID."""
     field_class, kwargs = built
     if issubclass(field_class, serializers.ModelSerializer):
@@ -38,14 +42,14 @@ def with_string_ids(built: Built, name: str, model: Any) -> Built:
     elif issubclass(field_class, serializers.IntegerField) and (field := id_field_at(model, name)):
         numeric = ("min_value", "max_value", "coerce_to_string")
         kwargs = {key: value for key, value in kwargs.items() if key not in numeric}
-        if not kwargs.get("read_only"):  # Those options stood for some of the validators.
+        if not kwargs.get("read_only"):  # DRF had turned some validators into those options.
             checks = kwargs.get("validators", [])
             kwargs["validators"] = checks + [v for v in field.validators if v not in checks]
         return SnowflakeIdField, kwargs
     return field_class, kwargs
 
 
-def _related_model(model: Any, name: str) -> Any:
+def _related_model(model: type[Model], name: str) -> Any:
     for relation in model._meta.related_objects:
         if relation.get_accessor_name() == name:
             return relation.related_model
@@ -55,7 +59,9 @@ def _related_model(model: Any, name: str) -> Any:
 class SnowflakeSerializerMixin(_Base):
     """Makes a ModelSerializer write every ID as a string, in relations too."""
 
-    def build_field(self, field_name: str, info: Any, model_class: Any, nested_depth: int) -> Any:
+    def build_field(
+        self, field_name: str, info: FieldInfo, model_class: type[Model], nested_depth: int
+    ) -> Built:
         built = super().build_field(field_name, info, model_class, nested_depth)
         return with_string_ids(built, field_name, model_class)
 
@@ -96,12 +102,16 @@ class SnowflakeHyperlinkedModelSerializer(
 @cache
 def install_string_ids() -> None:
     """Give every ModelSerializer the mixin's behaviour, for SNOWFLAKE["DRF_STRING_IDS"]."""
-    stock = serializers.ModelSerializer.build_field
+    wrap(serializers.ModelSerializer, "build_field", _build_field)
 
-    def build_field(
-        self: Any, field_name: str, info: Any, model_class: Any, nested_depth: int
-    ) -> Built:
-        built = stock(self, field_name, info, model_class, nested_depth)
-        return with_string_ids(built, field_name, model_class)
 
-    serializers.ModelSerializer.build_field = build_field  # type: ignore[method-assign]
+def _build_field(
+    stock: Callable[..., Built],
+    serializer: object,
+    field_name: str,
+    info: FieldInfo,
+    model_class: type[Model],
+    nested_depth: int,
+) -> Built:
+    built = stock(serializer, field_name, info, model_class, nested_depth)
+    return with_string_ids(built, field_name, model_class)

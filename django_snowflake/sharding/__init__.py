@@ -1,13 +1,18 @@
 """Rows spread over several databases, with each row's logical shard inside its ID."""
 
+from django.db.models.signals import class_prepared
+
 from ..core.errors import ShardError, ShardMismatch
-from . import checks, guards  # noqa: F401 - Importing them registers them.
+from . import guards
 from .fields import ShardedIdField
 from .keys import shard_for
 from .models import ShardedModel
 from .operations import CreateShardFunctions
 from .queryset import ShardedQuerySet
 from .routers import ShardRouter
+
+# AppConfig.ready() would be too late: the models are made before it runs.
+class_prepared.connect(guards.guard_model)
 
 __all__ = [
     "CreateShardFunctions",

@@ -5,13 +5,16 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from django.contrib import admin, messages
+from django.contrib.admin.views.main import ChangeList
 from django.core.exceptions import ValidationError
-from django.http import HttpRequest, HttpResponseRedirect
+from django.db.models import Model, QuerySet
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils.translation import gettext_lazy as _
 
 from ..admin import SnowflakeAdmin
 from ..core.errors import ShardMismatch
 from ..core.text import pasted_id
+from ..orm.base import AnyField
 from .fields import is_sharded, shard_in, sharded_id
 from .keys import databases, shard_map
 from .routers import admin_database
@@ -25,16 +28,16 @@ class DatabaseFilter(admin.SimpleListFilter):
     title = _("database")
     parameter_name = "database"
 
-    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
+    def lookups(self, request: HttpRequest, model_admin: object) -> list[tuple[str, str]]:
         self._shown = admin_database.get()
         return [(alias, alias) for alias in databases()]
 
-    def choices(self, changelist: Any) -> Any:
+    def choices(self, changelist: ChangeList) -> Any:
         for alias in databases():
             query = changelist.get_query_string({self.parameter_name: alias})
             yield {"selected": alias == self._shown, "query_string": query, "display": alias}
 
-    def queryset(self, request: HttpRequest, queryset: Any) -> Any:
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Model]) -> QuerySet[Model]:
         return queryset
 
 
@@ -48,7 +51,7 @@ class ShardedAdmin(SnowflakeAdmin):
         related = [f.name for f in fields if f.related_model and is_sharded(f.related_model)]
         self.raw_id_fields = (*self.raw_id_fields, *related)  # type: ignore[misc]
 
-    def get_queryset(self, request: HttpRequest) -> Any:
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Model]:
         return super().get_queryset(request).using(admin_database.get())
 
     def get_list_filter(self, request: HttpRequest) -> Any:
@@ -57,7 +60,7 @@ class ShardedAdmin(SnowflakeAdmin):
     def get_list_select_related(self, request: HttpRequest) -> Any:
         return self.list_select_related or ()  # The default would join to unsharded tables.
 
-    def changelist_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+    def changelist_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         alias = request.GET.get("database")
         with suppress(ValueError):
             if (number := pasted_id(request.GET.get("q"))) >= 2**40:
@@ -67,7 +70,7 @@ class ShardedAdmin(SnowflakeAdmin):
 
     def changeform_view(
         self, request: HttpRequest, object_id: str | None = None, *args: Any, **kwargs: Any
-    ) -> Any:
+    ) -> HttpResponse:
         alias = _database_of(self.opts.pk, object_id)
         if (key := sharded_id(self.model)) and (not object_id or "_saveasnew" in request.POST):
             alias = _database_of(key.key_field, request.POST.get(key.key_field.name, "").strip())
@@ -78,12 +81,14 @@ class ShardedAdmin(SnowflakeAdmin):
             self.message_user(request, str(error), messages.ERROR)
             return HttpResponseRedirect(request.get_full_path())
 
-    def delete_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> Any:
+    def delete_view(
+        self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any
+    ) -> HttpResponse:
         with _working_on(_database_of(self.opts.pk, object_id)):
             return super().delete_view(request, object_id, *args, **kwargs)
 
 
-def _database_of(field: Any, value: object) -> str | None:
+def _database_of(field: AnyField, value: object) -> str | None:
     with suppress(ValueError, ValidationError, IndexError):
         if (shard := shard_in(field, value)) is not None:
             return shard_map()[shard]

@@ -1,23 +1,21 @@
 """System checks of sharded models."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from django.apps import apps
 from django.core import checks
 from django.db import models, router
 
 from .. import conf
+from ..db.connections import Database
 from ..orm.paths import field_at, id_field
-from ..workers.database import Database
 from .fields import ShardedIdField, is_sharded, names_shard, sharded_id
 from .routers import ShardRouter
 
 _KEY_TYPES = (models.IntegerField, models.CharField, models.TextField, models.UUIDField)
 
 
-@checks.register("django_snowflake")
-def check_sharding(**kwargs: Any) -> list[checks.CheckMessage]:
+def check_sharding(**kwargs: object) -> list[checks.CheckMessage]:
     everything = apps.get_models()
     sharded = [model for model in everything if is_sharded(model) and not model._meta.proxy]
     if not sharded:
@@ -29,7 +27,7 @@ def check_sharding(**kwargs: Any) -> list[checks.CheckMessage]:
     ]
 
 
-def _setup(sharded: list[Any]) -> Iterator[tuple[str, str]]:
+def _setup(sharded: list[type[models.Model]]) -> Iterator[tuple[str, str]]:
     config, problems = conf.read()
     if not config.shards and not problems:
         yield (
@@ -57,7 +55,7 @@ def _setup(sharded: list[Any]) -> Iterator[tuple[str, str]]:
             )
 
 
-def _has_key(model: Any) -> bool:
+def _has_key(model: type[models.Model]) -> bool:
     own = sharded_id(model)
     key = target = own and field_at(own.model, str(own.shard_key))
     while isinstance(target, models.ForeignKey) and not isinstance(target.related_model, str):
@@ -65,28 +63,29 @@ def _has_key(model: Any) -> bool:
     return isinstance(target, _KEY_TYPES) and key is not own and not getattr(key, "null", True)
 
 
-def _relations(model: Any) -> Iterator[checks.CheckMessage]:
+def _relations(model: type[models.Model]) -> Iterator[checks.CheckMessage]:
     for field in (*model._meta.local_fields, *model._meta.local_many_to_many):
         other = field.related_model
         if other is None or isinstance(other, str) or not (is_sharded(model) or is_sharded(other)):
             continue
         together = is_sharded(model) and is_sharded(other)
-        if field.many_to_many:
+        if isinstance(field, models.ManyToManyField):
             through = field.remote_field.through
-            sound = together and (isinstance(through, str) or is_sharded(through))
+            sound = together and (not isinstance(through, type) or is_sharded(through))
             hint = "Both models, and a `through` model, have to be sharded."
         elif together:
             sound = isinstance(id_field(field), ShardedIdField)
             hint = "Remove to_field: only an ID tells its row's shard."
         else:
-            sound = not field.db_constraint and field.remote_field.on_delete is models.DO_NOTHING
+            on_delete = getattr(field.remote_field, "on_delete", None)
+            sound = not getattr(field, "db_constraint", False) and on_delete is models.DO_NOTHING
             hint = "Shard both models, or set db_constraint=False and on_delete=DO_NOTHING."
         if not sound:
             message = "This relation could lead from one database to another."
             yield checks.Error(message, hint, field, "django_snowflake.E009")
 
 
-def _uniques(model: Any) -> Iterator[checks.CheckMessage]:
+def _uniques(model: type[models.Model]) -> Iterator[checks.CheckMessage]:
     options = model._meta
     for names in [
         *([field.name] for field in options.local_fields if field.unique),

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.db.models import lookups
 from django.db.models.expressions import Col, ColPairs
+from django.db.models.sql import Query
 from django.db.models.sql.where import AND, NothingNode, WhereNode
 
 from ..orm.lookups import Shard
@@ -12,13 +13,13 @@ from .fields import names_shard, shard_in
 Shards = set[int] | None  # None stands for any shard.
 
 
-def query_shards(query: Any) -> Shards:
+def query_shards(query: Query) -> Shards:
     if query.combinator:
         return _either([query_shards(part) for part in query.combined_queries])
     return _confined_to(query.where)
 
 
-def _confined_to(node: Any) -> Shards:
+def _confined_to(node: object) -> Shards:
     if isinstance(node, NothingNode):
         return set()
     if isinstance(node, lookups.Exact | lookups.In):

@@ -5,12 +5,14 @@ from django.db import models
 from django.utils.functional import cached_property
 
 from ..core.errors import ShardError
+from ..core.layout import bits_of
 from ..fields import SnowflakeField
+from ..orm.base import AnyField
 from ..orm.early import LazyId
-from ..orm.paths import id_field
+from ..orm.paths import ModelOrInstance, id_field
 from ..postgres.expressions import NextId
 from ..runtime import next_id
-from .keys import shard_for
+from .keys import databases, shard_for
 
 
 class ShardedIdField(SnowflakeField):
@@ -22,10 +24,11 @@ class ShardedIdField(SnowflakeField):
     _needs_worker_bits = False
 
     def __init__(self, *args: Any, shard_key: str | None = None, **kwargs: Any) -> None:
-        self.shard_key = shard_key  # Kept here, since a migration's models have only fields.
+        # A migration's models have fields but no class attributes, so the field keeps this.
+        self.shard_key = shard_key
         super().__init__(*args, **kwargs)
 
-    def contribute_to_class(self, cls: Any, *args: Any, **kwargs: Any) -> None:
+    def contribute_to_class(self, cls: type[models.Model], *args: Any, **kwargs: Any) -> None:
         self.shard_key = getattr(cls, "shard_key", self.shard_key)
         super().contribute_to_class(cls, *args, **kwargs)
 
@@ -37,6 +40,9 @@ class ShardedIdField(SnowflakeField):
     def key_field(self) -> Any:
         return self.model._meta.get_field(str(self.shard_key))
 
+    def databases(self, model: type[models.Model]) -> list[str]:
+        return databases()
+
     def key_shard(self, instance: models.Model) -> int | None:
         # Not getattr(), which would query for a field that __init__() has not reached yet.
         return shard_in(self.key_field, instance.__dict__.get(self.key_field.attname))
@@ -47,7 +53,7 @@ class ShardedIdField(SnowflakeField):
         return not self.layout.worker_bits
 
     @cached_property
-    def _get_default(self) -> Callable[[], Any]:
+    def _get_default(self) -> Callable[[], object]:
         return lambda: None if self.db_returning else AwaitingShard(self)
 
     def draw_for(self, instance: models.Model) -> int:
@@ -60,7 +66,7 @@ class ShardedIdField(SnowflakeField):
             raise ShardError(f"An ID holds its shard, so set {self.shard_key} first.")
         return id_
 
-    def pre_save(self, model_instance: models.Model, add: bool) -> Any:
+    def pre_save(self, model_instance: models.Model, add: bool) -> object:
         value = super().pre_save(model_instance, add)
         if value is None and self.db_returning:
             return NextId(schema=schema_of(self.key_shard(model_instance)))
@@ -80,9 +86,9 @@ class AwaitingShard(LazyId):
         if (shard := self._field.key_shard(instance)) is None:
             return None
         # The generator leaves the shard bits 0, and its IDs are unique without them.
-        return int(self) | shard << self._field.layout._shift("shard")
+        return int(self) | shard << bits_of(self._field.layout).shift["shard"]
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return AwaitingShard, (self._field,)
 
 
@@ -90,16 +96,21 @@ def schema_of(shard: int | None) -> str:
     return f"shard_{shard}"
 
 
-def sharded_id(model: Any) -> ShardedIdField | None:
+def sharded_id(model: ModelOrInstance) -> ShardedIdField | None:
     return next((f for f in model._meta.fields if isinstance(f, ShardedIdField)), None)
 
 
-def is_sharded(model: Any) -> bool:
-    """Whether a model is, or is the automatic table of a many-to-many field of, a sharded one."""
-    return sharded_id(model._meta.auto_created or model) is not None
+def owner_of(model: ModelOrInstance) -> ModelOrInstance:
+    """The model itself or, for the table of a many-to-many field, the model with that field."""
+    owner = model._meta.auto_created
+    return model if isinstance(owner, bool) else owner
 
 
-def names_shard(field: Any) -> bool:
+def is_sharded(model: ModelOrInstance) -> bool:
+    return sharded_id(owner_of(model)) is not None
+
+
+def names_shard(field: AnyField) -> bool:
     """Whether a value of this field tells the shard: it is a sharded ID or a shard key."""
     if isinstance(id_field(field), ShardedIdField):
         return True
@@ -107,7 +118,7 @@ def names_shard(field: Any) -> bool:
     return own is not None and own.key_field == field
 
 
-def shard_in(field: Any, value: Any) -> int | None:
+def shard_in(field: AnyField, value: object) -> int | None:
     """The shard that a value of such a field names, or None if no row can hold the value."""
     if isinstance(value, LazyId) or value is None:
         return None
@@ -116,5 +127,5 @@ def shard_in(field: Any, value: Any) -> int | None:
         return None
     target = id_field(field)
     if isinstance(target, ShardedIdField):
-        return target.layout._part("shard", value)
+        return bits_of(target.layout).part("shard", value)
     return shard_for(value)

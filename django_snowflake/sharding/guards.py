@@ -1,25 +1,24 @@
 """Refusing every write that would put a row, or one related to it, outside its shard."""
 
-from typing import Any
-
+from django.db.models import Model
 from django.db.models.fields.related import lazy_related_operation
-from django.db.models.signals import class_prepared, m2m_changed, pre_save
-from django.dispatch import receiver
+from django.db.models.signals import m2m_changed, pre_save
 from django.utils.translation import gettext as _
 
 from ..core.errors import ShardError, ShardMismatch
-from .fields import is_sharded, names_shard, shard_in, sharded_id
+from ..orm.base import AnyField
+from .fields import is_sharded, names_shard, owner_of, shard_in, sharded_id
 from .keys import shard_map
 
 
-def named_shards(instance: Any) -> dict[Any, int]:
+def named_shards(instance: Model) -> dict[AnyField, int]:
     """The shard that each of an instance's fields names, its own ID first. It draws no ID."""
     fields = sorted(instance._meta.concrete_fields, key=lambda field: not field.primary_key)
     shards = {f: shard_in(f, instance.__dict__.get(f.attname)) for f in fields if names_shard(f)}
     return {field: shard for field, shard in shards.items() if shard is not None}
 
 
-def mismatch(field: Any, named: int | None, own: int) -> ShardMismatch:
+def mismatch(field: AnyField, named: int | None, own: int) -> ShardMismatch:
     message = _(
         "%(field)s names shard %(named)s, but this %(model)s is on shard %(own)s. A row never "
         "changes shard, and is related only to rows on its own. Create a new row there instead."
@@ -30,7 +29,7 @@ def mismatch(field: Any, named: int | None, own: int) -> ShardMismatch:
     )
 
 
-def only_shard(instance: Any) -> int | None:
+def only_shard(instance: Model) -> int | None:
     shards = named_shards(instance)
     own = next(iter(shards.values()), None)
     for field, shard in shards.items():
@@ -39,7 +38,7 @@ def only_shard(instance: Any) -> int | None:
     return own
 
 
-def home(instance: Any, using: str | None = None) -> str:
+def home(instance: Model, using: str | None = None) -> str:
     """The database in which an instance may be written, which has to be `using` if given."""
     shard, key, aliases = only_shard(instance), sharded_id(type(instance)), shard_map()
     keyless = key and instance.__dict__.get(key.key_field.attname, "deferred") is None
@@ -58,23 +57,25 @@ def home(instance: Any, using: str | None = None) -> str:
     return aliases[shard]
 
 
-@receiver(class_prepared)
-def _prepare(sender: Any, **kwargs: Any) -> None:
+def guard_model(sender: type[Model], **kwargs: object) -> None:
+    """Receives class_prepared."""
     # The table of a many-to-many field is made before its model has inherited any fields.
-    lazy_related_operation(_connect, sender, sender._meta.auto_created or sender)
+    lazy_related_operation(_connect, sender, owner_of(sender)._meta.model)
 
 
-def _connect(model: Any, owner: Any) -> None:
+def _connect(model: type[Model], owner: type[Model]) -> None:
     if is_sharded(owner):
         pre_save.connect(_before_save, sender=model)
         m2m_changed.connect(_before_link, sender=model)
 
 
-def _before_save(instance: Any, using: str, **kwargs: Any) -> None:
+def _before_save(instance: Model, using: str, **kwargs: object) -> None:
     home(instance, using)
 
 
-def _before_link(instance: Any, action: str, model: Any, pk_set: Any, **kwargs: Any) -> None:
+def _before_link(
+    instance: Model, action: str, model: type[Model], pk_set: set[int], **kwargs: object
+) -> None:
     if action == "pre_add":
         own = shard_in(instance._meta.pk, instance.pk)
         for pk in pk_set:

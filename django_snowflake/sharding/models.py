@@ -1,3 +1,4 @@
+from collections.abc import Collection
 from typing import Any, ClassVar
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
@@ -30,13 +31,13 @@ class ShardedModel(SnowflakeModel):
     def save(self, *args: Any, using: str | None = None, **kwargs: Any) -> None:
         super().save(*args, using=None if isinstance(using, Unrouted) else using, **kwargs)
 
-    def clean_fields(self, exclude: Any = None) -> None:
+    def clean_fields(self, exclude: Collection[str] | None = None) -> None:
         super().clean_fields(exclude)
         try:
             only_shard(self)
         except ShardMismatch as error:
             raise ValidationError({NON_FIELD_ERRORS: str(error)}) from None
 
-    def __getstate__(self) -> Any:
+    def __getstate__(self) -> dict[str, object]:
         self.id  # noqa: B018 - A copy keeps the ID, so it is drawn now if it can be.
         return super().__getstate__()

@@ -1,4 +1,4 @@
-from typing import Any
+from django.db.backends.base.base import BaseDatabaseWrapper
 
 from .. import conf
 from ..postgres.function import DEFAULT_NAME, IdFunction
@@ -16,7 +16,7 @@ class CreateShardFunctions(FunctionOperation):
     def describe(self) -> str:
         return "Create an ID function for each shard"
 
-    def functions(self, connection: Any) -> list[IdFunction]:
+    def functions(self, connection: BaseDatabaseWrapper) -> list[IdFunction]:
         layout = conf.get().layout
         return [
             IdFunction(name=DEFAULT_NAME, schema=schema_of(n), layout=layout, worker_id=0, shard=n)

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from operator import attrgetter
 from typing import Any, Self, TypeVar
 
@@ -19,6 +19,7 @@ from .keys import databases, shard_map
 from .routers import Unrouted, unrouted
 
 M = TypeVar("M", bound=models.Model)
+Values = Mapping[str, object] | None
 
 
 class ShardedQuerySet(SnowflakeQuerySet[M]):
@@ -96,12 +97,12 @@ class ShardedQuerySet(SnowflakeQuerySet[M]):
             found |= SnowflakeQuerySet.in_bulk(self.using(alias), values, field_name=field_name)
         return found
 
-    def get_or_create(self, defaults: Any = None, **kwargs: Any) -> tuple[M, bool]:
+    def get_or_create(self, defaults: Values = None, **kwargs: Any) -> tuple[M, bool]:
         routed = self.using(self.filter(**kwargs).db)
         return SnowflakeQuerySet.get_or_create(routed, defaults, **kwargs)
 
     def update_or_create(
-        self, defaults: Any = None, create_defaults: Any = None, **kwargs: Any
+        self, defaults: Values = None, create_defaults: Values = None, **kwargs: Any
     ) -> tuple[M, bool]:
         routed = self.using(self.filter(**kwargs).db)
         return SnowflakeQuerySet.update_or_create(routed, defaults, create_defaults, **kwargs)
@@ -110,22 +111,24 @@ class ShardedQuerySet(SnowflakeQuerySet[M]):
         # The new row decides where it goes, so save() is given no database.
         return SnowflakeQuerySet.create(self.using(self._chosen or _BY_INSTANCE), **kwargs)
 
-    def bulk_create(self, objs: Any, *args: Any, **kwargs: Any) -> list[M]:
+    def bulk_create(self, objs: Iterable[M], *args: Any, **kwargs: Any) -> list[M]:
         objs = list(objs)
         for alias, group in self._grouped(objs, "bulk_create").items():
             SnowflakeQuerySet.bulk_create(self.using(alias), group, *args, **kwargs)
-        return objs  # type: ignore[no-any-return]
+        return objs
 
-    def bulk_update(self, objs: Iterable[M], fields: Any, batch_size: int | None = None) -> int:
+    def bulk_update(
+        self, objs: Iterable[M], fields: Iterable[str], batch_size: int | None = None
+    ) -> int:
         # A plain queryset, since update() below cannot see into the CASE expressions.
         plain: models.QuerySet[M] = models.QuerySet(self.model, self.query.chain())
         groups = self._grouped(objs, "bulk_update").items()
         return sum(plain.using(db).bulk_update(rows, fields, batch_size) for db, rows in groups)
 
-    def _grouped(self, objs: Iterable[Any], operation: str) -> dict[str, list[M]]:
+    def _grouped(self, objs: Iterable[M], operation: str) -> dict[str, list[M]]:
         groups = defaultdict(list)
         for obj in objs:
-            obj._prepare_related_fields_for_save(operation_name=operation)
+            obj._prepare_related_fields_for_save(operation)  # type: ignore[attr-defined]
             groups[home(obj, self._chosen)].append(obj)
         return groups
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.apps import apps
 from django.db import DEFAULT_DB_ALIAS
+from django.db.models import Model
 
 from ..core.errors import ShardError
 from .fields import is_sharded, shard_in, sharded_id
@@ -26,17 +27,19 @@ class Unrouted(str):
         raise ShardError(str(self))
 
 
-def unrouted(model: Any) -> str:
+def unrouted(model: type[Model]) -> str:
     return admin_database.get() or Unrouted(
         f"This use of {model._meta.label} names no shard. Set or filter by its ID or shard key, "
         "or read every shard with across_shards()."
     )
 
 
-def _keyed_by(model: Any, owner: Any) -> int | None:
+def _keyed_by(model: type[Model], owner: object) -> int | None:
     """The shard of an unsharded instance's rows, if nothing but their shard key points to it."""
     own = sharded_id(model)
-    links = [f for f in model._meta.fields if f.is_relation and isinstance(owner, f.related_model)]
+    links = [
+        f for f in model._meta.fields if f.related_model and isinstance(owner, f.related_model)
+    ]
     if own is None or links != [own.key_field]:
         return None
     return shard_in(own.key_field, getattr(owner, own.key_field.target_field.attname))
@@ -45,11 +48,13 @@ def _keyed_by(model: Any, owner: Any) -> int | None:
 class ShardRouter:
     """Sends sharded models to their shards, and keeps other models off the shards' databases."""
 
-    def db_for_read(self, model: Any, *, instance: Any = None, **hints: Any) -> str | None:
+    def db_for_read(
+        self, model: type[Model], *, instance: Model | None = None, **hints: object
+    ) -> str | None:
         from_shard = instance is not None and is_sharded(instance)
         if not is_sharded(model):  # Django would otherwise look beside the instance.
             return DEFAULT_DB_ALIAS if from_shard else None
-        if from_shard:
+        if instance is not None and from_shard:
             shard = next(iter(named_shards(instance).values()), None)
         else:
             shard = _keyed_by(model, instance)
@@ -59,8 +64,8 @@ class ShardRouter:
 
     db_for_write = db_for_read
 
-    def allow_relation(self, first: Any, second: Any, **hints: Any) -> bool | None:
-        # A wrong one is refused by clean() and save(). Refused here, it would crash a form.
+    def allow_relation(self, first: Model, second: Model, **hints: object) -> bool | None:
+        # clean() and save() refuse a relation across shards. Refusing it here would crash a form.
         return True if is_sharded(first) or is_sharded(second) else None
 
     def allow_migrate(

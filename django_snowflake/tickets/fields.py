@@ -23,9 +23,11 @@ class TicketField(EarlyIdField[Set, Get]):
         self._named = None if sequence is None else check_name(sequence)
         super().__init__(*args, issue=self._issue, **kwargs)
 
-    def contribute_to_class(self, *args: Any, **kwargs: Any) -> None:
+    def contribute_to_class(
+        self, cls: type[models.Model], name: str, private_only: bool = False
+    ) -> None:
         self.default = self._issue  # This may be a copy of an abstract model's field.
-        super().contribute_to_class(*args, **kwargs)
+        super().contribute_to_class(cls, name, private_only)
 
     @property
     def sequence(self) -> str:
@@ -35,13 +37,13 @@ class TicketField(EarlyIdField[Set, Get]):
         return self._issue()
 
     def _issue(self) -> int:
-        return draw(self.sequence, 1, self)[0]
+        return draw(self.sequence, 1, self)[0]  # type: ignore[arg-type]
 
-    def _usual_options(self) -> dict[str, Any]:
+    def _usual_options(self) -> dict[str, bool]:
         return super()._usual_options() | {"primary_key": False, "unique": True}
 
     def _quick_default(self) -> Callable[[], LazyId]:
-        # Never at once, so that an instance which is only looked at uses up no number.
+        # The number is drawn late, so that an instance that is thrown away wastes none.
         return lambda: LazyId(self._issue)
 
     def deconstruct(self) -> Any:

@@ -1,23 +1,23 @@
-"""The stocks of this process, and the functions that draw from them."""
+"""The supplies of this process, and the functions that draw from them."""
 
 import threading
 from collections import Counter
-from typing import Any
 
 from django.apps import apps
 
 from .. import conf, runtime
 from ..core.forks import PerProcess
-from ..workers.database import only_in_memory
-from .floors import fields_by_sequence, highest, highest_under_test
+from ..db.connections import only_in_memory
+from ..orm.base import IdField
 from .server import Server
-from .stock import Fetcher, Stock
+from .stored import fields_by_sequence, highest, highest_under_test
+from .supply import Fetcher, Supply
 
 MAX_NAME = 200
 
-_stocks: PerProcess[dict[str, Stock]] = PerProcess(dict)
+_supplies: PerProcess[dict[str, Supply]] = PerProcess(dict)
 _fetchers: PerProcess[dict[str, Fetcher]] = PerProcess(dict)
-_not_forked = _stocks.flag
+_not_forked = _supplies.flag
 
 _counted: Counter[str] = Counter()  # The last number of each sequence that is kept in memory.
 _counting = PerProcess(threading.RLock)
@@ -27,7 +27,7 @@ def next_ticket(name: str) -> int:
     """Return a number that the sequence `name` has never given before."""
     if _not_forked[0]:
         try:
-            counter, limit = _stocks.value[name].blocks[0]
+            counter, limit = _supplies.value[name].blocks[0]
         except (LookupError, TypeError):
             pass
         else:
@@ -58,30 +58,30 @@ def check_name(name: object) -> str:
     return bare
 
 
-def draw(name: str, wanted: int, *fields: Any) -> list[int]:
+def draw(name: str, wanted: int, *fields: IdField) -> list[int]:
     """From one to `wanted` numbers, above what `fields` and the sequence's other fields hold."""
-    name, stocks = check_name(name), _stocks.get()
+    name, supplies = check_name(name), _supplies.get()
     testing = runtime.under_test()
-    # A stock from before the models were loaded knows nothing of their tables.
+    # Before the models are loaded their rows cannot be consulted, so that supply is kept apart.
     key = name if apps.models_ready else f"#{name}"
-    if key in stocks and not testing:
-        return stocks[key].draw(wanted)
+    if key in supplies and not testing:
+        return supplies[key].draw(wanted)
     filled = list({str(f): f for f in (*fields_by_sequence()[name], *fields)}.values())
     if testing or only_in_memory():
-        floor = highest_under_test(filled)  # Each time, since each test loads rows of its own.
+        above = highest_under_test(filled)  # Each time, since each test loads rows of its own.
         with _counting.get():
-            _counted[name] = last = max(_counted[name], floor) + wanted
+            _counted[name] = last = max(_counted[name], above) + wanted
         return list(range(last - wanted + 1, last + 1))
     config, known = conf.get(), _fetchers.get()
     fetchers = [
         known.setdefault(alias, Fetcher(Server(alias, config))) for alias in config.ticket_servers
     ]
-    return stocks.setdefault(key, Stock(name, highest(filled), fetchers, config)).draw(wanted)
+    return supplies.setdefault(key, Supply(name, highest(filled), fetchers, config)).draw(wanted)
 
 
 def _drop() -> None:
     fetchers = list(_fetchers.get().values())
-    _stocks.get().clear()
+    _supplies.get().clear()
     _fetchers.get().clear()
     for fetcher in fetchers:  # At exit, a thread should not be cut off inside a driver.
         fetcher.thread.join(1 / len(fetchers))

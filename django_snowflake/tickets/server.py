@@ -14,8 +14,8 @@ from functools import partial
 
 from ..conf import Config
 from ..core.errors import WorkerUnavailable
-from ..workers.background import Background
-from ..workers.database import Refused
+from ..db.connections import Refused
+from ..process.thread import DaemonThread
 from .table import FORMAT, ROSTER, VACANT, Place, Row, TicketDatabase, TicketTable
 
 RECONFIGURE = "stop every process and run `manage.py snowflake_ticket reconfigure`"
@@ -40,7 +40,7 @@ class Server:
         """Connect, and make sure that the server has the place which the settings give it."""
         with self._database.table() as table:
             if self._take_place(table):
-                # The first time that the others are needed, the lease database may be down.
+                # Enrol the others now. The lease database may be down by the time they are needed.
                 self._ask_others(Server._take_place)
             yield table
 
@@ -61,7 +61,8 @@ class Server:
         index = self.place.position - 1
         with self._roster_database.table() as table:
             table.create()
-            # Places come after the roster, so it is read again in case both have just been made.
+            # Another process may be enrolling servers right now. It writes the roster first, so
+            # the roster is read again before it is called lost.
             if (
                 not table.row(ROSTER)
                 and any(self._ask_others(Server._has_place))
@@ -99,7 +100,7 @@ class Server:
                 answers.append(question(other, table))
 
         threads = [
-            Background("django_snowflake roster", partial(ask, Server(alias, self._config)))
+            DaemonThread("django_snowflake roster", partial(ask, Server(alias, self._config)))
             for alias in self._config.ticket_servers
             if alias != self.alias
         ]

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from ..core.text import MAX_ID
-from ..workers.database import Database, Refused, Session
+from ..db.connections import Database, Refused, Session
 
 FORMAT = 1
 TABLE = "django_snowflake_ticket"
@@ -111,29 +111,30 @@ class TicketTable:
             (*values, old.high_water, old.note),
         )
 
-    def take(self, name: str, place: Place, size: int, floor: int) -> range:
-        """Be granted `size` numbers above `floor`."""
+    def take(self, name: str, place: Place, size: int, above: int) -> range:
+        """Be granted `size` numbers above `above`."""
         while True:
             old = self.row(name)
-            first = place.first_after(max(old.high_water if old else 0, floor))
+            first = place.first_after(max(old.high_water if old else 0, above))
             numbers = range(first, MAX_ID + 1, place.count)[:size]
             if not numbers:
                 raise Refused(f"The sequence {name!r} has reached {MAX_ID}. Use another.")
             if self.swap(old, Row(name, numbers[-1])):
                 return numbers
 
-    def advance(self, name: str, floor: int) -> bool:
-        """Have a sequence go on above `floor`. Returns whether it had to move."""
-        while floor > (old.high_water if (old := self.row(name)) else 0):
-            if self.swap(old, Row(name, floor)):
+    def advance(self, name: str, above: int) -> bool:
+        """Have a sequence go on above `above`. Returns whether it had to move."""
+        while above > (old.high_water if (old := self.row(name)) else 0):
+            if self.swap(old, Row(name, above)):
                 return True
         return False
 
 
 class TicketDatabase(Database):
     command = "snowflake_ticket"
-    unfit = (
-        "cannot hold tickets. Name only PostgreSQL, MariaDB or SQLite file databases in "
+    holds = "tickets"
+    cure_for_unfit = (
+        "Name only PostgreSQL, MariaDB or SQLite file databases in "
         'SNOWFLAKE["TICKET_SERVERS"] and SNOWFLAKE["LEASE_DATABASE"].'
     )
 

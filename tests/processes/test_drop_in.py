@@ -188,7 +188,7 @@ def test_ids_that_drf_would_send_as_numbers_are_warned_of(site):
     )
     assert warnings() == ([], False)
     site.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
-    assert warnings() == ([("ByHand", "parent, key"), ("Stock", "id, tags")], True)
+    assert warnings() == ([("ByHand", "parent, key"), ("Supply", "id, tags")], True)
     site.snowflake(LAYOUT="js53")
     assert warnings() == ([], False)
     site.snowflake(LAYOUT=None, DRF_STRING_IDS=True)

@@ -169,7 +169,8 @@ def test_an_open_transaction_holds_nobody_up(site, postgresql, sql):
     install(site)
     with closing(postgresql.connect(site.database["NAME"])) as idle:
         idle.execute("BEGIN; INSERT INTO app_post (title) VALUES ('open')")
-        assert sql("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'") == [(0,)]
+        held = f"locktype = 'advisory' AND pid = {idle.info.backend_pid}"
+        assert sql(f"SELECT count(*) FROM pg_locks WHERE {held}") == [(0,)]
         sql("SET lock_timeout = 2000; INSERT INTO app_post (title) VALUES ('other')")
         assert sql("SELECT title FROM app_post") == [("other",)]
 

@@ -156,11 +156,11 @@ def test_a_holder_that_slept_through_a_layout_change_issues_nothing(site):
     sleeper(next_id)
 
     def scenario():
-        from django_snowflake.workers import fork_gate
+        from django_snowflake.db import sqlite_forks
 
-        fork_gate.shut()  # So that it is not stopped with the file locked.
+        sqlite_forks.shut()  # So that it is not stopped with the file locked.
         os.kill(os.getpid(), signal.SIGSTOP)
-        fork_gate.reopen()
+        sqlite_forks.reopen()
 
     sleeper.send(scenario)
     site.snowflake(LAYOUT="twitter")

@@ -258,10 +258,10 @@ def test_the_timeout_is_for_a_statement_and_not_for_a_whole_command(site):
 
     def scenario():
         from django_snowflake import conf
-        from django_snowflake.tickets import upkeep
+        from django_snowflake.tickets import maintenance
 
-        upkeep.table_floors = lambda: time.sleep(1.5) or {"t": 70}  # A slow table.
-        return upkeep.reconfigure(conf.get(), [], force=False), next_ticket("t")
+        maintenance.highest_by_sequence = lambda: time.sleep(1.5) or {"t": 70}  # A slow table.
+        return maintenance.reconfigure(conf.get(), [], force=False), next_ticket("t")
 
     assert site.process()(scenario) == [[], 71]
 

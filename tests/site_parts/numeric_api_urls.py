@@ -4,7 +4,7 @@ from app.models import Post, Vote
 from django_snowflake.rest_framework import SnowflakeModelSerializer, SnowflakeRelatedField
 
 
-class Stock(serializers.ModelSerializer):
+class Supply(serializers.ModelSerializer):
     class Meta:
         model, exclude = Post, ["parent"]
 

@@ -151,10 +151,18 @@ class Postgres(PostgresAt, Server):
     account = "postgres"
     crash_signal = signal.SIGQUIT  # An immediate shutdown: whatever is not flushed is lost.
 
+    @staticmethod
+    def installed():
+        return find_program("initdb")
+
+    @staticmethod
+    def at(port):
+        return PostgresAt(f"postgres://postgres@127.0.0.1:{port}/postgres")
+
     def __init__(self, *options):
         self.binaries = Path(program("initdb")).resolve().parent
         Server.__init__(self)
-        PostgresAt.__init__(self, f"postgres://postgres@127.0.0.1:{self.port}/postgres")
+        self.settings = self.at(self.port).settings
         self.options = ("listen_addresses=127.0.0.1", "unix_socket_directories=", *options)
         initdb = self.binaries / "initdb"
         self.prepare(initdb, "-NU", "postgres", "-Atrust", "-EUTF8", "--no-locale", "data")
@@ -164,9 +172,25 @@ class Postgres(PostgresAt, Server):
         return [self.binaries / "postgres", "-D", "data", "-p", str(self.port), *options]
 
 
-class MariaDB(Sql, Server):
+class MariaDBAt(Sql):
+    """A server that is already running."""
+
+    def __init__(self, port):
+        self.settings = dj_database_url.parse(f"mysql://root@127.0.0.1:{port}/mysql")
+
+    def connect(self, database=None):
+        import MySQLdb
+
+        port = self.settings["PORT"]
+        return MySQLdb.connect(
+            "127.0.0.1", "root", port=port, database=database or "mysql", autocommit=True
+        )
+
+
+class MariaDB(MariaDBAt, Server):
     account = "mysql"
     crash_signal = SIGKILL
+    at = MariaDBAt
 
     @staticmethod
     def installed():
@@ -175,8 +199,8 @@ class MariaDB(Sql, Server):
     def __init__(self, *options):
         if not self.installed():
             missing("MariaDB, or its driver mysqlclient,")
-        super().__init__()
-        self.settings = dj_database_url.parse(f"mysql://root@127.0.0.1:{self.port}/mysql")
+        Server.__init__(self)
+        MariaDBAt.__init__(self, self.port)
         self.options = ["--no-defaults", f"--datadir={self.folder}/data", f"--tmpdir={self.folder}"]
         self.options += ["--innodb-log-file-size=16M", *options]
         install = program("mariadb-install-db")
@@ -196,13 +220,6 @@ class MariaDB(Sql, Server):
     def load_time_zone(self, name):
         command = [program("mariadb-tzinfo-to-sql"), f"/usr/share/zoneinfo/{name}", name]
         self.sql(subprocess.check_output(command, text=True))
-
-    def connect(self, database=None):
-        import MySQLdb
-
-        return MySQLdb.connect(
-            "127.0.0.1", "root", port=self.port, database=database or "mysql", autocommit=True
-        )
 
 
 class PgBouncer(PostgresAt, Server):

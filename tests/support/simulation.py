@@ -15,12 +15,12 @@ from django.db.backends.utils import CursorWrapper
 from django_snowflake import Layout, WorkerUnavailable, conf
 from django_snowflake.core.clock import Host
 from django_snowflake.core.generator import Generator, NotYet
-from django_snowflake.workers.database import Refused, Session
-from django_snowflake.workers.dialects import SQLite
-from django_snowflake.workers.events import Events
-from django_snowflake.workers.leased import LeasedSource
-from django_snowflake.workers.pool import Pool
-from django_snowflake.workers.table import RESERVED, LeaseTable
+from django_snowflake.db.connections import Refused, Session
+from django_snowflake.db.dialects import SQLite
+from django_snowflake.leases.events import Events
+from django_snowflake.leases.pool import Pool
+from django_snowflake.leases.table import RESERVED, LeaseTable
+from django_snowflake.sources.from_lease import LeasedSource
 
 TTL_MS = 300
 

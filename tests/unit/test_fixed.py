@@ -6,9 +6,9 @@ import pytest
 
 from django_snowflake import Layout, LayoutExhausted, WorkerUnavailable, decode
 from django_snowflake.core.clock import Host
-from django_snowflake.core.generator import Generator, NotYet, patiently
-from django_snowflake.workers import fixed
-from django_snowflake.workers.state_file import StateFile
+from django_snowflake.core.generator import Generator, NotYet, retry_until_ready
+from django_snowflake.sources import from_state_file
+from django_snowflake.sources.state_file import StateFile
 
 
 class Machine:
@@ -18,7 +18,9 @@ class Machine:
 
     def process(self, layout=Layout()):  # noqa: B008
         host = Host(lambda: self.uptime, lambda: self.booted_at + self.uptime)
-        return Generator(fixed.FixedSource(layout, 7, self.folder, 0.1, host), host.monotonic)
+        return Generator(
+            from_state_file.FixedSource(layout, 7, self.folder, 0.1, host), host.monotonic
+        )
 
     def issue(self, process, milliseconds):
         """Every ID of each millisecond."""
@@ -76,7 +78,7 @@ def test_power_loss_with_the_clock_set_back(machine, monkeypatch):
 
     machine.file.write_bytes(on_disk[-1])
     machine.uptime = 100.0
-    monkeypatch.setattr(fixed, "boot_id", lambda: b"another boot")
+    monkeypatch.setattr(from_state_file, "boot_id", lambda: b"another boot")
     assert machine.process().draw(1)[0] > before[-1]
 
 
@@ -121,7 +123,7 @@ def test_a_file_that_stays_locked(machine):
     machine.process().draw(1)
     with pytest.raises(WorkerUnavailable, match="stayed locked"):
         StateFile(machine.folder, 7).use(
-            lambda descriptor: patiently(lambda: machine.process().draw(1))
+            lambda descriptor: retry_until_ready(lambda: machine.process().draw(1))
         )
 
 

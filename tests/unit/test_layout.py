@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from django_snowflake import InvalidId, Layout, LayoutExhausted, decode
-from django_snowflake.core.layout import PRESETS, from_fingerprint
+from django_snowflake.core.layout import PRESETS, bits_of, from_fingerprint
 
 # IDs that these systems or their documentation have published: time, worker, shard, sequence.
 PUBLISHED = [
@@ -112,7 +112,11 @@ def test_layouts_are_values():
     with pytest.raises(FrozenInstanceError):
         Layout().epoch = 0
     for layout in PRESETS.values():
-        assert from_fingerprint(layout._fingerprint) == layout == Layout(**layout.deconstruct()[2])
+        assert (
+            from_fingerprint(bits_of(layout).fingerprint)
+            == layout
+            == Layout(**layout.deconstruct()[2])
+        )
 
 
 def test_decode_needs_no_django_settings():

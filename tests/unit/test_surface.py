@@ -6,12 +6,20 @@ import re
 import subprocess
 import sys
 from importlib import import_module
+from json import JSONEncoder
 from pathlib import Path
 
 from django.core.management import load_command_class
+from django.db.migrations.operations.base import Operation
+from django.db.migrations.writer import MigrationWriter
+from django.db.models import QuerySet
 
 import django_snowflake
-from django_snowflake import conf
+from django_snowflake import Layout, conf
+from django_snowflake.fields import SnowflakeAutoField, SnowflakeField
+from django_snowflake.postgres import NextId
+from django_snowflake.sharding import ShardedIdField
+from django_snowflake.tickets import TicketField
 from tests.support.docs import ROOT
 
 PACKAGE = Path(django_snowflake.__file__).parent
@@ -81,3 +89,26 @@ def test_it_needs_nothing_that_only_posix_has(tmp_path):
         )
         > 10**18
     )
+
+
+def written_path(value):
+    """What Django writes into a migration for this value, or for an instance of this class."""
+    if isinstance(value, type) and issubclass(value, Operation):
+        return f"{value.__module__}.{value.__name__}"  # As squashmigrations does.
+    if isinstance(value, type) and issubclass(value, QuerySet):
+        return value.as_manager().deconstruct()[2]
+    return MigrationWriter.serialize(value)[0].partition("(")[0]
+
+
+def test_every_path_that_django_can_write_into_a_migration_is_pinned():
+    pinned = (ROOT / "tests/frozen/migration_paths.txt").read_text().split()
+    assert all(map(pkgutil.resolve_name, pinned))
+    values = [Layout(), NextId(), SnowflakeAutoField(db_default=NextId()), SnowflakeField()]
+    values += [ShardedIdField(), TicketField()]
+    values += [
+        value
+        for _, _, value in public()
+        if inspect.isfunction(value)
+        or (isinstance(value, type) and issubclass(value, Operation | QuerySet | JSONEncoder))
+    ]
+    assert set(map(written_path, values)) - set(pinned) == set()

@@ -8,11 +8,11 @@ from django.core.management import CommandError
 
 from ... import conf
 from ...core.errors import InvalidId
-from ...core.layout import PRESETS
+from ...core.layout import PRESETS, bits_of
 from ...core.text import is_blank
 from ...doctor.report import examine
 from ...runtime import MAX_BATCH, next_ids
-from ...workers import layout_change
+from ...sources import layout_change
 from ..base import ActionCommand, AddAction, printable
 
 
@@ -46,7 +46,7 @@ class Command(ActionCommand):
             "--allow-lower-ids", action="store_true", help="even if new IDs could equal old ones"
         )
 
-    def do_new(self, *, count: int, **options: Any) -> None:
+    def do_new(self, *, count: int, **options: object) -> None:
         """Print new IDs, one on each line."""
         if not 1 <= count <= MAX_BATCH:
             raise CommandError(f"N must be from 1 to {MAX_BATCH:,}, not {count}.")
@@ -120,7 +120,7 @@ class Command(ActionCommand):
             self.stdout.write("No other layout is on record, so there is nothing to change.")
             return
         self.stdout.write(
-            f"From {change.old._fingerprint}\nto   {change.new._fingerprint}\n"
+            f"From {bits_of(change.old).fingerprint}\nto   {bits_of(change.new).fingerprint}\n"
             "Existing IDs keep their values. The admin, time lookups and decode() will read them "
             "by the new layout, and so give them wrong times. For the right ones, use\n"
             f"decode(id, layout={change.old!r})\n"

@@ -4,10 +4,10 @@ from typing import Any, get_args
 from django.core.management.base import CommandError, CommandParser
 
 from ... import conf
-from ...core.layout import to_datetime
-from ...workers.database import Database, create_sql
-from ...workers.pool import open_pool, wait_until
-from ...workers.table import COLUMNS, RESERVED, Row, State, row_name, shard_row
+from ...core.bits import to_datetime
+from ...db.connections import Database, create_sql
+from ...leases.pool import open_pool, wait_until
+from ...leases.table import COLUMNS, RESERVED, Row, State, row_name, shard_row
 from ..base import ActionCommand, AddAction, printable
 
 
@@ -48,7 +48,7 @@ class Command(ActionCommand):
         else:
             self.stdout.write("No worker ID is in use.")
 
-    def do_reserve(self, *, ids: list[int], note: str, **options: Any) -> None:
+    def do_reserve(self, *, ids: list[int], note: str, **options: object) -> None:
         """Take worker IDs out of the pool, for fixed hosts or other services, and print them."""
         with open_pool() as pool:
             pool.check_reservable(ids, note)
@@ -61,7 +61,7 @@ class Command(ActionCommand):
         for row in rows:
             self.stdout.write(str(row.worker_id))
 
-    def do_release(self, *, ids: list[int], shard: bool, force: bool, **options: Any) -> None:
+    def do_release(self, *, ids: list[int], shard: bool, force: bool, **options: object) -> None:
         """End reservations, or make live holders move on to other worker IDs."""
         with open_pool() as pool:
             pool.table.header()
@@ -72,7 +72,7 @@ class Command(ActionCommand):
                     raise CommandError(f"There is no shard {number}.")
             row_ids = dict.fromkeys(map(shard_row, ids) if shard else ids)
             for row in map(pool.table.row, row_ids):
-                if row and row.is_functions and not force:
+                if row and row.belongs_to_sql_function and not force:
                     raise CommandError(
                         f"{row_name(row.worker_id)} belongs to the {printable(row.note)}. Reverse "
                         "the migration that made it or, if the function is gone, add --force."
@@ -88,7 +88,7 @@ class Command(ActionCommand):
                     outcome = "is released, and rejoins the pool when its lease ends"
                 self.stdout.write(f"{row_name(row_id)} {outcome}.")
 
-    def do_init(self, *, sql: bool, **options: Any) -> None:
+    def do_init(self, *, sql: bool, **options: object) -> None:
         """Create the lease table, for a site whose application role may not."""
         config = conf.get()
         if sql:
@@ -105,7 +105,7 @@ def _add_list_options(parser: CommandParser, default: object) -> None:
     parser.add_argument("--all", action="store_true", default=default, help="list free ones too")
 
 
-def _describe(row: Row, now: int) -> dict[str, Any]:
+def _describe(row: Row, now: int) -> dict[str, object]:
     return {
         "worker_id": row.worker_id,
         "state": row.state(now),

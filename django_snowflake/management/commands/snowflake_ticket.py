@@ -7,11 +7,11 @@ from django.db import connections
 from ... import conf
 from ...core.errors import WorkerUnavailable
 from ...core.text import pasted_id
-from ...tickets import upkeep
-from ...tickets.floors import fields_by_sequence
+from ...db.connections import create_sql
+from ...tickets import maintenance
 from ...tickets.issuing import check_name
+from ...tickets.stored import fields_by_sequence
 from ...tickets.table import COLUMNS, TABLE, TicketDatabase
-from ...workers.database import create_sql
 from ..base import ActionCommand, AddAction, printable
 
 
@@ -37,7 +37,7 @@ class Command(ActionCommand):
         reconfigure.add_argument("--force", action="store_true", help="even if a server is lost")
         add("init").add_argument("--sql", action="store_true", help="only print the SQL")
 
-    def do_list(self, **options: Any) -> None:
+    def do_list(self, *, json: bool, **options: object) -> None:
         """Show how far each server has counted each sequence (the default)."""
         config, problems = conf.get(), []
         rows: list[dict[str, Any]] = []
@@ -59,7 +59,7 @@ class Command(ActionCommand):
                 for name, high_water in high_waters.items()
             ]
         rows.sort(key=lambda row: row["sequence"])
-        if options["json"]:
+        if json:
             self.write_json(rows)
         elif rows:
             headings = ("SEQUENCE", "SERVER", "OFFSET", "STEP", "HIGH WATER")
@@ -69,7 +69,7 @@ class Command(ActionCommand):
         if problems:
             raise CommandError(" ".join(problems))
 
-    def do_sync(self, *, names: list[str], above: str | None, **options: Any) -> None:
+    def do_sync(self, *, names: list[str], above: str | None, **options: object) -> None:
         """Advance sequences past the rows in their tables. Stop every process first."""
         try:
             names = [check_name(name) for name in names]
@@ -83,16 +83,19 @@ class Command(ActionCommand):
                 f"No TicketField uses the sequence {min(unused)!r}. Check the name, or say how "
                 "far to advance it with --above N."
             )
-        floors = {name: max(floor, least) for name, floor in upkeep.table_floors(names).items()}
-        moved = upkeep.advance(conf.get(), floors)
-        for name, floor in floors.items():
+        highest_values = {
+            name: max(highest, least)
+            for name, highest in maintenance.highest_by_sequence(names).items()
+        }
+        moved = maintenance.advance(conf.get(), highest_values)
+        for name, highest in highest_values.items():
             self.stdout.write(
-                f"{name} {'now' if name in moved else 'already'} goes on above {floor}."
+                f"{name} {'now' if name in moved else 'already'} goes on above {highest}."
             )
-        if not floors:
+        if not highest_values:
             self.stdout.write("No model has a TicketField.")
 
-    def do_reconfigure(self, *, retire: list[str] | None, force: bool, **options: Any) -> None:
+    def do_reconfigure(self, *, retire: list[str] | None, force: bool, **options: object) -> None:
         """Record TICKET_SERVERS as the list in use. Stop every process first."""
         config = conf.get()
         for alias in retire or ():
@@ -100,7 +103,7 @@ class Command(ActionCommand):
                 raise CommandError(
                     f"To be retired, {alias!r} must be in DATABASES but not in TICKET_SERVERS."
                 )
-        lost = upkeep.reconfigure(config, retire or (), force=force)
+        lost = maintenance.reconfigure(config, retire or (), force=force)
         self.stdout.write(f"The ticket servers are now {', '.join(config.ticket_servers)}.")
         if lost:
             self.stderr.write(
@@ -108,7 +111,7 @@ class Command(ActionCommand):
                 "process, skip past them: `manage.py snowflake_ticket sync SEQUENCE --above N`."
             )
 
-    def do_init(self, *, sql: bool, **options: Any) -> None:
+    def do_init(self, *, sql: bool, **options: object) -> None:
         """Create the ticket tables, for a site whose application role may not."""
         config = conf.get()
         for alias in dict.fromkeys((*config.ticket_servers, config.lease_database)):

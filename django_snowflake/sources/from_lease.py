@@ -8,11 +8,12 @@ from random import Random, SystemRandom
 from ..conf import Config
 from ..core.clock import Host
 from ..core.errors import WorkerUnavailable
-from ..core.generator import Block, Cutter, NotYet
-from .background import Background
-from .database import Database, Refused
-from .events import Events
-from .lease import SUSPENDED, Lease, Window
+from ..core.generator import Block, NotYet
+from ..core.layout import bits_of
+from ..db.connections import Database, Refused
+from ..leases.events import Events
+from ..leases.protocol import SUSPENDED, Lease, Window
+from ..process.thread import DaemonThread
 
 POLL_SECONDS = 0.001
 SETTLE_SECONDS = 0.25
@@ -27,17 +28,17 @@ class LeasedSource:
         after: int,
         host: Host = Host(),  # noqa: B008 - It is immutable.
         random: Random = SystemRandom(),  # noqa: B008 - It has no state for a child to inherit.
-        background: Callable[[str, Callable[[], float | None]], Background] = Background,
+        background: Callable[[str, Callable[[], float | None]], DaemonThread] = DaemonThread,
     ) -> None:
         self.lease = Lease(config, database, events, after, host, random)
-        self._afresh: Callable[[int], LeasedSource] = lambda after: LeasedSource(
+        self._new_source: Callable[[int], LeasedSource] = lambda after: LeasedSource(
             config, database, events, after, host, random, background
         )
         self._config = config
         self._events = events
         self._monotonic, self._wall = host.monotonic, host.wall
         self._random = random
-        self._cutter = Cutter(config.layout)
+        self._bits = bits_of(config.layout)
         self._heartbeat = background("django_snowflake heartbeat", self._beat)
         self._wanted_at: float | None = None
         self._settling = False
@@ -48,7 +49,7 @@ class LeasedSource:
         self._release_after: int | None = None
 
     def next_block(self, last: Block, wanted: int) -> Block:
-        lease, cutter = self.lease, self._cutter
+        lease, bits = self.lease, self._bits
         window = lease.window
         wall, monotonic = self._wall(), self._monotonic()
         if window and wall - monotonic > window.suspend_gap:
@@ -57,32 +58,37 @@ class LeasedSource:
             self._heartbeat.wake()
             # The one case in which IDs step back. They come from a new grant, so none repeats.
             after = 0 if lease.stepped_back else last.until
-            return Block.empty(self._afresh(after), after)
+            return Block.empty(self._new_source(after), after)
         if window is None or (self._settling and self._worth_waiting(monotonic)):
             raise self._no_window(monotonic)
 
         now = window.clock.at(monotonic)
-        start = cutter.tick_start(now)
-        until = start + cutter.tick_ms
+        start = bits.tick_start(now)
+        until = start + bits.tick_ms
         # These two tests keep IDs unique: the tick is ours, and we have not used it yet.
         if not self._within(window, start, until):
             raise self._no_window(monotonic)
         if start < last.until:
-            raise NotYet(min(last.until - now, cutter.tick_ms) / 1000)
+            raise NotYet(min(last.until - now, bits.tick_ms) / 1000)
         if monotonic > window.granted_at + self._config.lease_ttl / 2:  # The heartbeat is late.
             self._heartbeat.start()
 
         ran_out = start == last.until and next(last.counter) >= last.limit
-        first = 0 if ran_out else cutter.first_sequence()
+        first = 0 if ran_out else bits.first_sequence()
         deadline = monotonic + (until - now) / 1000
-        return cutter.cut(self, start, window.worker_id, first, cutter.capacity, deadline)
+        return Block.of_tick(
+            self, bits, start, window.worker_id, range(first, bits.capacity), deadline
+        )
 
     @staticmethod
     def _within(window: Window, start: int, until: int) -> bool:
         return window.start <= start and until <= window.end
 
     def _worth_waiting(self, monotonic: float) -> bool:
-        """Let the heartbeat finish with a new lease: a bare fork beside a busy thread can hang."""
+        """Whether to hold back the first ID until the heartbeat has gone to sleep.
+
+        uWSGI may fork right after that ID, and a child can hang if a thread was busy then.
+        """
         window = self.lease.window
         recent = window is not None and monotonic < window.granted_at + SETTLE_SECONDS
         return recent and not self._heartbeat.is_current
@@ -133,7 +139,7 @@ class LeasedSource:
                 self.lease.beat()
             elif self._release_after is not None:
                 self.lease.release(self._release_after)
-        except Exception as error:  # Whatever it is, the waiting callers must hear of it.
+        except Exception as error:  # Any error is passed on to the callers that are waiting.
             self._failure = str(error) if isinstance(error, WorkerUnavailable) else repr(error)
             self._failures += 1
             self._events.failed(self._failure)
@@ -141,14 +147,15 @@ class LeasedSource:
                 self._refused_until = self._monotonic() + 1
         else:
             self._failure, self._failures, self._refused_until = "", 0, float("-inf")
-        self._events.tell(close_connections=self._heartbeat.is_current)
+        self._events.publish(close_connections=self._heartbeat.is_current)
         self._settling = False
         return None if closing or self.lease.abandoned else self._pause()
 
     def _pause(self) -> float | None:
         ttl, timeout = self._config.lease_ttl, self._config.lease_timeout
         if not self._failures:
-            return min(ttl / 3, self.seconds_left() / 2)  # Less, after a pause in mid-beat.
+            # If the process was paused during this beat, little of the lease may be left.
+            return min(ttl / 3, self.seconds_left() / 2)
         awaited = self._wanted_at is not None and self._monotonic() < self._wanted_at + timeout
         if not (awaited or self.is_ready() or self._closing):
             return None  # The next caller starts the thread again.

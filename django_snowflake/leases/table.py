@@ -11,8 +11,8 @@ from dataclasses import astuple, dataclass, fields
 from random import Random
 from typing import Literal
 
-from ..core.layout import Layout
-from .database import Refused, Session
+from ..core.layout import Layout, bits_of
+from ..db.connections import Refused, Session
 
 FORMAT = 1
 HEADER = -1  # The header's worker_id. Its token is the format, and its note the layout.
@@ -56,7 +56,7 @@ class Row:
         return "free" if self.token == NOBODY else "expired"
 
     @property
-    def is_functions(self) -> bool:
+    def belongs_to_sql_function(self) -> bool:
         return self.token == RESERVED and self.note.startswith(FUNCTION)
 
 
@@ -92,13 +92,14 @@ class LeaseTable:
 
     def require(self, layout: Layout) -> None:
         """Make sure that the table exists and serves this layout, which the first user sets."""
+        fingerprint = bits_of(layout).fingerprint
         while (header := self.header()) is None:
             self.create()
-            self.swap(None, Row(HEADER, 0, str(FORMAT), note=layout._fingerprint))
-        if header.note != layout._fingerprint:
+            self.swap(None, Row(HEADER, 0, str(FORMAT), note=fingerprint))
+        if header.note != fingerprint:
             raise Refused(
                 f"The lease table {self._name} serves the layout {header.note!r}, but the "
-                f"settings give {layout._fingerprint!r}, whose IDs could repeat earlier ones. "
+                f"settings give {fingerprint!r}, whose IDs could repeat earlier ones. "
                 "Restore LAYOUT and EPOCH, or stop every process and run `manage.py snowflake "
                 "change-layout`."
             )

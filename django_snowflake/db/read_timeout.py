@@ -5,18 +5,17 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 
 @contextmanager
-def hanging_up(wrapper: BaseDatabaseWrapper, timeout: float) -> Iterator[None]:
+def read_timeout(wrapper: BaseDatabaseWrapper, timeout: float) -> Iterator[None]:
     """Hang up on a server that leaves a statement unanswered for `timeout` seconds."""
     deadline: float | None = None
     done = threading.Event()
 
-    def timed(execute: Callable[..., Any], *args: Any) -> Any:
+    def timed(execute: Callable[..., object], *args: object) -> object:
         nonlocal deadline
         deadline = time.monotonic() + timeout
         try:
@@ -33,7 +32,7 @@ def hanging_up(wrapper: BaseDatabaseWrapper, timeout: float) -> Iterator[None]:
                     line.shutdown(socket.SHUT_RDWR)
                 return
 
-    # A duplicate socket cannot be closed by the driver and reused for something else.
+    # The driver may close its socket, whose number could then be reused. A duplicate stays ours.
     with socket.socket(fileno=socket.dup(wrapper.connection.fileno())) as line:
         watchdog = threading.Thread(target=watch, daemon=True)
         with suppress(RuntimeError):  # Python 3.12 starts no thread during exit.

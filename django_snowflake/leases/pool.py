@@ -7,7 +7,8 @@ from dataclasses import replace
 from random import SystemRandom
 
 from .. import conf
-from .database import Database, Refused
+from ..core.layout import bits_of
+from ..db.connections import Database, Refused
 from .table import MAX_NOTE, NOBODY, RESERVED, LeaseTable, Row, choose_worker, row_name
 
 LONGEST_WAIT_MS = 180_000
@@ -26,7 +27,7 @@ class Pool:
         return row.reserved_until > now + max(3 * self._ttl, LONGEST_WAIT_MS)
 
     def check_worker_id(self, worker_id: int) -> None:
-        highest = self.config.layout._backdating_worker
+        highest = bits_of(self.config.layout).backdating_worker
         if not 0 <= worker_id < highest:
             raise Refused(
                 f"This layout has no worker ID {worker_id} to hand out. It has 0 to {highest - 1}."
@@ -77,7 +78,8 @@ class Pool:
         while (old := self.table.row(row_id)) and old.token != NOBODY:
             until = old.reserved_until
             if old.token == RESERVED:
-                # Unless it is known how far the outside issuer got, its clock may have been ahead.
+                # The outside issuer's clock may have been ahead, so allow it a TTL, unless the
+                # caller knows how far it got.
                 until = max(until, used_until or self.now() + self._ttl)
             if self.table.swap(old, replace(old, reserved_until=until, token=NOBODY, note="")):
                 return old

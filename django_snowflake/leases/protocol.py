@@ -18,7 +18,7 @@ from random import Random
 from ..conf import Config
 from ..core.clock import Clock, Host, Sample
 from ..core.errors import WorkerUnavailable
-from .database import Database
+from ..db.connections import Database
 from .events import Events
 from .table import NOBODY, LeaseTable, Row, choose_worker
 
@@ -35,7 +35,7 @@ class Window:
     end: int
     clock: Clock
     granted_at: float  # By the monotonic clock.
-    suspend_gap: float  # The wall clock gains this much on the monotonic one only in a suspend.
+    suspend_gap: float  # Wall time minus monotonic time exceeds this only after a suspend.
 
 
 class Lease:
@@ -68,7 +68,8 @@ class Lease:
         self._abandon_if_suspended()
         if self.abandoned:
             return
-        # Read in the other order than in that test, so that a pause in between is no false alarm.
+        # The monotonic clock is read first here, and last when looking for a suspend. That way a
+        # pause between two readings never looks like one.
         suspend_gap = -self._host.monotonic() + self._host.wall() + SUSPEND_SECONDS
         with self._database.session() as session:
             table = LeaseTable(session, self.config.lease_table)
@@ -109,7 +110,7 @@ class Lease:
             self._sample = best = self._sample.updated(sample) if self._sample else sample
         moment = monotonic()
         truth = best.at(moment)
-        # Where the clock would be with all slewing done: only news is reported.
+        # A correction that is still being slewed off has been reported, so it is left out.
         expected = self.clock.time - self.clock.ahead + (moment - self.clock.since) * 1000
         self.clock = self.clock.corrected(moment, truth)
         self._events.synchronized(

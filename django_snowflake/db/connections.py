@@ -1,15 +1,18 @@
 """Private connections: one for each operation, outside any transaction, pool or router."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from django import db
 from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.utils import CursorWrapper
 from django.db.utils import load_backend
 
 from ..core.errors import WorkerUnavailable
-from .dialects import DIALECTS, Dialect, SQLite, Trouble
+from .dialects import DIALECTS, Dialect, Fault, Params, Settings, SQLite
+
+Rows = list[tuple[Any, ...]]
 
 
 class Refused(WorkerUnavailable):
@@ -19,17 +22,17 @@ class Refused(WorkerUnavailable):
 class Session:
     """An open connection, on which each statement commits by itself."""
 
-    def __init__(self, cursor: Any, dialect: Dialect, timeout: float) -> None:
+    def __init__(self, cursor: CursorWrapper, dialect: Dialect, timeout: float) -> None:
         self.dialect = dialect
         self._cursor = cursor
         self._timeout = timeout
 
-    def read(self, sql: str, params: Sequence[object] = ()) -> list[tuple[Any, ...]]:
+    def read(self, sql: str, params: Params = ()) -> Rows:
         self.dialect.execute(self._cursor, sql, params, self._timeout)
         return list(self._cursor.fetchall())
 
-    def write(self, sql: str, params: Sequence[object] = ()) -> bool:
-        """Whether the database acknowledged writing a row. A key that is taken is a no."""
+    def write(self, sql: str, params: Params = ()) -> bool:
+        """Whether the database acknowledged writing a row. False if the key was taken."""
         try:
             self.dialect.execute(self._cursor, sql, params, self._timeout)
         except db.IntegrityError:
@@ -40,19 +43,17 @@ class Session:
         """The database's clock, in Unix ms."""
         return float(self.read(self.dialect.now)[0][0])
 
-    def read_if_exists(
-        self, sql: str, params: Sequence[object] = ()
-    ) -> list[tuple[Any, ...]] | None:
+    def read_if_exists(self, sql: str, params: Params = ()) -> Rows | None:
         """Like read(), but None if the table is missing."""
         try:
             return self.read(sql, params)
         except db.DatabaseError as error:
-            if _trouble(self.dialect, error) != "missing":
+            if _fault(self.dialect, error) != "missing":
                 raise
             return None
 
     def create(self, table: str, columns: str) -> None:
-        """Create a table unless it exists, which needs no right to create one."""
+        """Create a table if it is missing. Looking first spares most roles the right to create."""
         probe = f"SELECT 1 FROM {self.dialect.quote(table)} WHERE 1 = 0"
         if self.read_if_exists(probe) is not None:
             return
@@ -72,15 +73,16 @@ class Database:
     """An entry of DATABASES, as it was when this object was made."""
 
     command = "snowflake_lease"  # Its `init` creates the table that is used here.
-    unfit = (
-        'cannot hold leases. Set SNOWFLAKE["LEASE_DATABASE"] to a PostgreSQL, MariaDB or SQLite '
-        'file database, or give each host its own SNOWFLAKE["WORKER_ID"].'
+    holds = "leases"
+    cure_for_unfit = (
+        'Set SNOWFLAKE["LEASE_DATABASE"] to a PostgreSQL, MariaDB or SQLite file database, or give '
+        'each host its own SNOWFLAKE["WORKER_ID"].'
     )
 
     def __init__(self, alias: str, timeout: float) -> None:
         self.alias = alias
         self.timeout = timeout
-        self._settings: dict[str, Any] = dict(db.connections.settings[alias])
+        self._settings: Settings = dict(db.connections.settings[alias])
         self._wrapper_class = load_backend(self._settings["ENGINE"]).DatabaseWrapper
         self.vendor: str = self._wrapper_class.vendor
 
@@ -89,10 +91,16 @@ class Database:
         return self.vendor == "sqlite" and SQLite().path(self._settings) is None
 
     @property
+    def why_unfit(self) -> str | None:
+        if self.vendor in DIALECTS and not self.in_memory:
+            return None
+        kind = "in memory" if self.in_memory else f"of the kind {self.vendor!r}"
+        return f"The database {self.alias!r} is {kind}, and cannot hold {self.holds}."
+
+    @property
     def dialect(self) -> Dialect:
-        if self.vendor not in DIALECTS or self.in_memory:
-            kind = "in memory" if self.in_memory else f"of the kind {self.vendor!r}"
-            raise Refused(f"The database {self.alias!r} is {kind}, and {self.unfit}")
+        if reason := self.why_unfit:
+            raise Refused(f"{reason} {self.cure_for_unfit}")
         return DIALECTS[self.vendor]
 
     @contextmanager
@@ -106,7 +114,7 @@ class Database:
                 yield Session(cursor, dialect, self.timeout)
         except db.Error as error:
             cause = " ".join(str(error).split())
-            cure = _CURES[_trouble(dialect, error)].format(cause, command=self.command)
+            cure = _CURES[_fault(dialect, error)].format(cause, command=self.command)
             raise WorkerUnavailable(f"The database {self.alias!r} {cure}") from error
 
 
@@ -115,11 +123,11 @@ def only_in_memory() -> bool:
     return all(Database(alias, 0).in_memory for alias in db.connections)
 
 
-def _trouble(dialect: Dialect, error: Exception) -> Trouble | None:
-    return dialect.trouble(error.__cause__ or error)
+def _fault(dialect: Dialect, error: Exception) -> Fault | None:
+    return dialect.fault(error.__cause__ or error)
 
 
-_CURES: dict[Trouble | None, str] = {
+_CURES: dict[Fault | None, str] = {
     None: "failed or did not answer ({}). Check that it is running and can be reached.",
     "missing": "lacks a table ({}). Run `manage.py {command} init`.",
     "denied": (

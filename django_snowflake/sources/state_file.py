@@ -13,8 +13,8 @@ from typing import NamedTuple, TypeVar
 from django.core.files import locks
 
 from ..core.errors import WorkerUnavailable
-from ..core.generator import NotYet, patiently
-from ..core.layout import Layout
+from ..core.generator import NotYet, retry_until_ready
+from ..core.layout import Layout, bits_of
 
 T = TypeVar("T")
 
@@ -38,7 +38,8 @@ class Busy(Exception):
 
 def boot_id() -> bytes:
     """Something that changes in a reboot, when writes that were not synced may be lost."""
-    # Failing that, the time of the boot. A clock step changes it too, which skips a few ticks.
+    # Other systems use the time of the boot. A clock step changes that too, which only skips
+    # a few ticks.
     return _linux_boot_id() or b"%d" % ((time.time() - time.monotonic()) // 10)
 
 
@@ -85,7 +86,7 @@ class StateFile:
         with FileIO(self._name, "r+") as file:
             return _while_locked(file.fileno(), action, *args)
 
-    def use_patiently(self, action: Callable[[int], T]) -> T:
+    def use_when_free(self, action: Callable[[int], T]) -> T:
         """For commands: wait a little for the lock, and raise only WorkerUnavailable."""
 
         def attempt() -> T:
@@ -96,12 +97,12 @@ class StateFile:
             except OSError as error:
                 raise self.unusable(error) from error
 
-        return patiently(attempt)
+        return retry_until_ready(attempt)
 
     def verify(self, layout: Layout) -> None:
         if self.path.exists():
-            recorded = self.use_patiently(self.read).layout
-            if recorded != layout._fingerprint.encode():
+            recorded = self.use_when_free(self.read).layout
+            if recorded != bits_of(layout).fingerprint.encode():
                 raise self.other_layout(recorded, layout)
 
     def busy(self, timeout: float) -> NotYet:
@@ -120,9 +121,9 @@ class StateFile:
     def other_layout(self, recorded: bytes, wanted: Layout) -> WorkerUnavailable:
         return WorkerUnavailable(
             f"The state file {self.path} serves the layout {recorded.decode()!r}, but the "
-            f"settings give {wanted._fingerprint!r}, whose IDs could repeat earlier ones. Restore "
-            "LAYOUT and EPOCH, give each project its own STATE_DIR, or stop every process and "
-            "run `manage.py snowflake change-layout`."
+            f"settings give {bits_of(wanted).fingerprint!r}, whose IDs could repeat earlier ones. "
+            "Restore LAYOUT and EPOCH, give each project its own STATE_DIR, or stop every process "
+            "and run `manage.py snowflake change-layout`."
         )
 
     def read(self, descriptor: int) -> State:
@@ -159,4 +160,4 @@ def _while_locked(descriptor: int, action: Callable[..., T], *args: object) -> T
     try:
         return action(descriptor, *args)
     finally:
-        locks.unlock(descriptor)  # A child forked meanwhile would keep a mere close locked.
+        locks.unlock(descriptor)  # Closing is not enough if a forked child shares the descriptor.

@@ -6,23 +6,28 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from ..conf import Config
-from ..workers.database import Refused
-from .floors import fields_by_sequence, highest
+from ..db.connections import Refused
 from .server import Server
+from .stored import fields_by_sequence, highest
 from .table import FORMAT, RETIRED, ROSTER, VACANT, Place, Row, TicketDatabase
 
 
-def table_floors(names: Sequence[str] = ()) -> dict[str, int]:
+def highest_by_sequence(names: Sequence[str] = ()) -> dict[str, int]:
     """The highest stored value of each named sequence, or of every one that a field uses."""
     fields = fields_by_sequence()
     return {name: highest(fields[name]) for name in names or sorted(fields)}
 
 
-def advance(config: Config, floors: dict[str, int]) -> set[str]:
-    """Take every server past the floors, and return the sequences that had to move."""
+def advance(config: Config, highest_values: dict[str, int]) -> set[str]:
+    """Take every server past the highest_values, and return the sequences that had to move."""
     with ExitStack() as stack:
         tables = [stack.enter_context(Server(a, config).open()) for a in config.ticket_servers]
-        return {name for table in tables for name in floors if table.advance(name, floors[name])}
+        return {
+            name
+            for table in tables
+            for name in highest_values
+            if table.advance(name, highest_values[name])
+        }
 
 
 def reconfigure(config: Config, retired: Sequence[str], *, force: bool) -> list[int]:
@@ -64,12 +69,12 @@ def reconfigure(config: Config, retired: Sequence[str], *, force: bool) -> list[
                 "counted is unknown. Name it with --retire ALIAS or, if it is lost, add --force."
             )
 
-        floors = Counter(table_floors())
+        highest_values = Counter(highest_by_sequence())
         for table in tables.values():
-            floors |= Counter(table.high_waters())
+            highest_values |= Counter(table.high_waters())
         for alias in listed:
-            for name, floor in floors.items():
-                tables[alias].advance(name, floor)
+            for name, above in highest_values.items():
+                tables[alias].advance(name, above)
         keeper.create()
         keeper.swap(roster, Row(ROSTER, FORMAT, " ".join(listed_tokens)))
         for alias, header in headers.items():

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ..core.clock import Clock, Host
 from ..core.errors import WorkerUnavailable
-from ..core.generator import Block, Cutter, NotYet
-from ..core.layout import Layout
+from ..core.generator import Block, NotYet
+from ..core.layout import Layout, bits_of
 from .state_file import Busy, State, StateFile, boot_id
 
 CEILING_LEAD_MS = 10_000  # The file is synced about this often, and a reboot skips this at most.
@@ -27,8 +27,9 @@ class FixedSource:
         self._file = StateFile(folder, worker_id)
         self._timeout = timeout
         self._host = host
-        self._cutter = Cutter(layout)
-        self._layout = layout._fingerprint.encode()
+        self._bits = bits_of(layout)
+        self._layout = layout
+        self._fingerprint = self._bits.fingerprint.encode()
         self._clock = Clock(host.monotonic(), 0)
         self._size = SMALLEST_BLOCK
         self._written: State | None = None
@@ -45,7 +46,7 @@ class FixedSource:
         try:
             self._claiming.add(thread)
             if self._written is None:
-                self._file.create(State(0, 0, 0, boot_id(), self._layout))
+                self._file.create(State(0, 0, 0, boot_id(), self._fingerprint))
             return self._file.use(self._claim, last, wanted)
         except Busy:
             raise self._file.busy(self._timeout) from None
@@ -56,38 +57,39 @@ class FixedSource:
 
     def _claim(self, descriptor: int, last: Block, wanted: int) -> Block:
         """Move the counter in the locked file past a new block."""
-        cutter = self._cutter
+        bits = self._bits
         tick, sequence, ceiling, boot, layout = state = self._file.read(descriptor)
-        if layout != self._layout:
-            raise self._file.other_layout(layout, cutter.layout)
+        if layout != self._fingerprint:
+            raise self._file.other_layout(layout, self._layout)
         if self._written and state[:2] < self._written[:2]:
             raise OSError("it has been replaced by an older one")
         if self._written is None and boot != boot_id():
             tick, sequence = ceiling, 0
 
-        # The host's time, unless that is behind the counter: then the monotonic clock leads on.
+        # Use the host's time. If that has stepped back, go on by the monotonic clock instead.
         monotonic, wall = self._host.monotonic(), self._host.wall() * 1000
         now = max(self._clock.at(monotonic), wall, tick)
         self._clock = Clock(monotonic, now, now - wall)
-        start = cutter.tick_start(now)
+        start = bits.tick_start(now)
         if start > tick:
-            ran_out = sequence >= cutter.capacity and start == tick + cutter.tick_ms
-            sequence = 0 if ran_out else cutter.first_sequence()
-        elif sequence >= cutter.capacity:
-            raise NotYet((start + cutter.tick_ms - now) / 1000)
+            ran_out = sequence >= bits.capacity and start == tick + bits.tick_ms
+            sequence = 0 if ran_out else bits.first_sequence()
+        elif sequence >= bits.capacity:
+            raise NotYet((start + bits.tick_ms - now) / 1000)
 
         used_up = next(last.counter) >= last.limit
         size = self._size * 2 if used_up else self._size // 2
-        self._size = size = max(SMALLEST_BLOCK, min(size, cutter.capacity // 2))
-        stop = min(sequence + max(size, wanted), cutter.capacity)
-        deadline = monotonic + (start + cutter.tick_ms - now) / 1000
-        block = cutter.cut(self, start, self.worker_id, sequence, stop, deadline)
+        self._size = size = max(SMALLEST_BLOCK, min(size, bits.capacity // 2))
+        stop = min(sequence + max(size, wanted), bits.capacity)
+        deadline = monotonic + (start + bits.tick_ms - now) / 1000
+        block = Block.of_tick(self, bits, start, self.worker_id, range(sequence, stop), deadline)
 
         if start >= ceiling:
-            ceiling = cutter.tick_start(start + CEILING_LEAD_MS) + cutter.tick_ms
+            ceiling = bits.tick_start(start + CEILING_LEAD_MS) + bits.tick_ms
         state = State(start, stop, ceiling, boot_id(), layout)
         self._file.write(descriptor, state)
-        if start >= self._synced_ceiling:  # Whoever raised it may have died before syncing.
+        # Another process may have raised the ceiling and died before syncing, so each one syncs.
+        if start >= self._synced_ceiling:
             os.fsync(descriptor)
             self._synced_ceiling = ceiling
         self._written = state

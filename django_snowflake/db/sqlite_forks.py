@@ -19,7 +19,7 @@ _users: PerProcess[list[int]] = PerProcess(list)  # The thread of each open file
 
 @contextmanager
 def file_open() -> Iterator[None]:
-    """Users do not wait for each other, so that a locked file delays no other."""
+    """Hold off a fork. Threads may do so side by side, so one locked file delays no other."""
     users, me = _users.get(), threading.get_ident()
     with _gate.get():
         users.append(me)
@@ -33,7 +33,7 @@ def shut() -> None:
     gate, deadline = _gate.get(), time.monotonic() + WAIT_SECONDS
     gate.acquire()
     while set(_users.get()) - {threading.get_ident()} and time.monotonic() < deadline:
-        gate.release()  # A user may need a second file before it can close its first.
+        gate.release()  # A thread may have to open a second file before it closes its first.
         time.sleep(0.001)
         gate.acquire()
 

@@ -15,7 +15,7 @@ from itertools import count, islice
 
 from ..conf import Config
 from ..core.errors import WorkerUnavailable
-from ..workers.background import Background
+from ..process.thread import DaemonThread
 from .server import ListChanged, Server
 
 logger = logging.getLogger("django_snowflake")
@@ -33,28 +33,28 @@ class Fetcher:
 
     def __init__(self, server: Server) -> None:
         self.server = server
-        self.orders: dict[Stock, tuple[int, float]] = {}  # How many, and when it was asked.
+        self.orders: dict[Supply, tuple[int, float]] = {}  # How many, and when it was asked.
         self.busy_since: float | None = None
         self.failed_at = float("-inf")
         self.failure: Exception | None = None
-        self.thread = Background(f"django_snowflake tickets {server.alias}", self._fetch)
+        self.thread = DaemonThread(f"django_snowflake tickets {server.alias}", self._fetch)
 
     def _fetch(self) -> float | None:
         if not self.orders:
             return None
-        stock, (size, _) = next(iter(self.orders.copy().items()))
+        supply, (size, _) = next(iter(self.orders.copy().items()))
         self.busy_since = time.monotonic()
         try:
             with self.server.open() as table:
-                stock.receive(table.take(stock.name, self.server.place, size, stock.floor))
-        except Exception as error:  # Whatever it is, the waiting callers must hear of it.
+                supply.receive(table.take(supply.name, self.server.place, size, supply.above))
+        except Exception as error:  # Any error is passed on to the callers that are waiting.
             news = self.failure is None
             self.failure, self.failed_at = error.with_traceback(None), time.monotonic()
         else:
             news, self.failure = self.failure is not None, None
         self.busy_since = None
-        del self.orders[stock]
-        stock.order(0, urgent=False)
+        del self.orders[supply]
+        supply.order(0, urgent=False)
         if news and self.failure:
             logger.warning("Ticket server %r failed. %s", self.server.alias, self.failure)
         elif news:
@@ -62,21 +62,21 @@ class Fetcher:
         return 0
 
 
-class Stock:
+class Supply:
     __slots__ = (
         "_cap",
         "_received_at",
         "_size",
         "_timeout",
         "_turns",
+        "above",
         "blocks",
-        "floor",
         "name",
     )
 
-    def __init__(self, name: str, floor: int, fetchers: Sequence[Fetcher], config: Config) -> None:
+    def __init__(self, name: str, above: int, fetchers: Sequence[Fetcher], config: Config) -> None:
         self.name = name
-        self.floor = floor
+        self.above = above
         self.blocks: deque[tuple[Iterator[int], int]] = deque()  # A counter and its limit.
         self._turns = tuple(fetchers)  # The one that was asked longest ago comes first.
         self._cap = config.ticket_block
@@ -88,7 +88,7 @@ class Stock:
         """Return from one to `wanted` numbers, waiting for them if need be."""
         began = time.monotonic()
         while not (numbers := self._in_hand(wanted)):
-            # The timeout is for servers that give nothing, not for threads that take it first.
+            # The wait starts afresh whenever a block arrives, even if other threads use it up.
             if time.monotonic() > max(began, self._received_at) + self._timeout:
                 raise WorkerUnavailable(self._problem())
             for fetcher in self._turns:
@@ -120,7 +120,7 @@ class Stock:
             self._size = min(self._size * 2, self._cap)
         elif lasted > 3 * BLOCK_SECONDS:
             self._size = max(self._size // 2, FIRST_BLOCK)
-        # In halves, so that the end of the first is the cue to fetch ahead.
+        # The block is stored as two halves. When the first is used up, the next block is fetched.
         halves = numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]
         self.blocks.extend([(count(half[0], half.step), half[-1] + 1) for half in halves if half])
 
@@ -135,7 +135,7 @@ class Stock:
                 fetcher.thread.start()  # It may have ended just as it was given the order.
                 if now < order[1] + slow:
                     return
-        # A server that remembers another list is not passed over: that list is refused.
+        # If a server says that TICKET_SERVERS has changed, no other is asked in its place.
         objecting = [fetcher for fetcher in turns if isinstance(fetcher.failure, ListChanged)]
         for rest in (REST_SECONDS, RETRY_SECONDS) if urgent else (REST_SECONDS,):
             for fetcher in objecting or turns:

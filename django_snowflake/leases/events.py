@@ -2,13 +2,12 @@
 
 import logging
 from collections import Counter, deque
-from typing import Any
 
 from django.db import connections
 from django.dispatch import Signal
 
 from .. import signals
-from ..core.layout import to_datetime
+from ..core.bits import to_datetime
 
 logger = logging.getLogger("django_snowflake")
 
@@ -16,13 +15,18 @@ NOTABLE_CORRECTION_MS = 10
 
 
 class Events:
-    """Counts at once, but tells later: a receiver or a log handler may want an ID itself."""
+    """Counts each event at once, and logs and signals it later, in publish().
+
+    A receiver or a log handler may ask for an ID, which must not happen in mid-renewal.
+    """
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
         self.clock_offset_ms: float | None = None
         self.last_error: str | None = None
-        self._untold: deque[tuple[int, str, Signal | None, dict[str, Any]]] = deque(maxlen=100)
+        self._unpublished: deque[tuple[int, str, Signal | None, dict[str, object]]] = deque(
+            maxlen=100
+        )
 
     def acquired(self, worker_id: int, until: int) -> None:
         self._held("acquired", logging.INFO, signals.lease_acquired, worker_id, until)
@@ -56,16 +60,17 @@ class Events:
                 correction_ms=correction_ms,
             )
 
-    def tell(self, *, close_connections: bool = False) -> None:
+    def publish(self, *, close_connections: bool = False) -> None:
         while True:
             try:
-                level, text, signal, details = self._untold.popleft()
+                level, text, signal, details = self._unpublished.popleft()
             except IndexError:
                 break
             logger.log(level, text, details)
             if signal:
                 signal.send_robust(sender=None, **details)
-        if close_connections:  # No request ends on a background thread to close what they opened.
+        # Receivers may have opened connections. Django closes those only at the end of a request.
+        if close_connections:
             connections.close_all()
 
     def _held(self, name: str, level: int, signal: Signal, worker_id: int, until: int) -> None:
@@ -74,7 +79,7 @@ class Events:
         self._note(name, level, text, signal, worker_id=worker_id, expires_at=to_datetime(until))
 
     def _note(
-        self, name: str, level: int, text: str, signal: Signal | None, **details: Any
+        self, name: str, level: int, text: str, signal: Signal | None, **details: object
     ) -> None:
         self.counts[name] += 1
-        self._untold.append((level, text, signal, details))
+        self._unpublished.append((level, text, signal, details))

@@ -5,17 +5,19 @@ from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
-from typing import Any
 
 from django import db
 from django.apps import apps
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.models import Model, QuerySet
 
 from ..core.errors import WorkerUnavailable
-from ..orm.base import IdField
+from ..orm.base import AnyField, IdField
+from ..orm.paths import id_field
 
 
-def fields_by_sequence() -> defaultdict[str, list[Any]]:
-    found = defaultdict(list)
+def fields_by_sequence() -> defaultdict[str, list[IdField]]:
+    found: defaultdict[str, list[IdField]] = defaultdict(list)
     for model in apps.get_models() if apps.models_ready else ():
         for field in model._meta.local_fields:
             if isinstance(field, IdField) and (name := getattr(field, "sequence", None)):
@@ -23,7 +25,7 @@ def fields_by_sequence() -> defaultdict[str, list[Any]]:
     return found
 
 
-def highest(fields: Iterable[Any]) -> int:
+def highest(fields: Iterable[IdField]) -> int:
     """Read on the caller's connections, which alone see a migration or an import under way."""
     if _on_event_loop():
         with ThreadPoolExecutor(1) as thread:
@@ -43,8 +45,8 @@ def highest(fields: Iterable[Any]) -> int:
     return found
 
 
-def highest_under_test(fields: Iterable[Any]) -> int:
-    """A test may have no right to the database, and may be counting its queries."""
+def highest_under_test(fields: Iterable[IdField]) -> int:
+    """Like highest(), but a test may forbid queries, or be counting them."""
     found = 0
     for field in () if _on_event_loop() else fields:
         for rows in _tables(field):
@@ -58,14 +60,13 @@ def highest_under_test(fields: Iterable[Any]) -> int:
     return found
 
 
-def _tables(field: Any) -> list[Any]:
-    rows = field.model._base_manager.all()
-    if hasattr(rows, "per_database"):  # It is sharded.
-        return list(rows.per_database())
-    return [rows.using(db.router.db_for_write(field.model))]
+def _tables(field: IdField) -> list[QuerySet[Model]]:
+    model = field.model
+    key = id_field(model._meta.pk) or field
+    return [model._base_manager.using(alias) for alias in key.databases(model)]
 
 
-def _highest_in(rows: Any, field: Any) -> int:
+def _highest_in(rows: QuerySet[Model], field: AnyField) -> int:
     connection = db.connections[rows.db]
     # On PostgreSQL a failed query would end the caller's transaction.
     guarded = connection.vendor == "postgresql" and connection.in_atomic_block
@@ -78,7 +79,7 @@ def _highest_in(rows: Any, field: Any) -> int:
         return 0  # A migration has yet to add it.
 
 
-def _column_exists(connection: Any, field: Any) -> bool:
+def _column_exists(connection: BaseDatabaseWrapper, field: AnyField) -> bool:
     table, introspection = field.model._meta.db_table, connection.introspection
     if "." in table or '"' in table:  # Introspection does not look into other schemas.
         return True

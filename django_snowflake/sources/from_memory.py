@@ -4,8 +4,8 @@ import threading
 import time
 
 from ..core.clock import Clock
-from ..core.generator import Block, Cutter, NotYet
-from ..core.layout import Layout
+from ..core.generator import Block, NotYet
+from ..core.layout import Layout, bits_of
 
 
 class PrivateSource:
@@ -13,19 +13,21 @@ class PrivateSource:
 
     def __init__(self, layout: Layout, worker_id: int) -> None:
         self.worker_id = worker_id
-        self._cutter = Cutter(layout)
+        self._bits = bits_of(layout)
         self._clock: Clock | None = None
 
     def next_block(self, last: Block, wanted: int) -> Block:
-        cutter, monotonic = self._cutter, time.monotonic()
+        bits, monotonic = self._bits, time.monotonic()
         clock = self._clock or Clock(monotonic, last.until)
         self._clock = clock = clock.corrected(monotonic, time.time() * 1000)
-        start = cutter.tick_start(clock.time)
+        start = bits.tick_start(clock.time)
         if start < last.until:
-            raise NotYet(min(last.until - clock.time, cutter.tick_ms) / 1000)
-        deadline = monotonic + (start + cutter.tick_ms - clock.time) / 1000
-        first = cutter.first_sequence()
-        return cutter.cut(self, start, self.worker_id, first, cutter.capacity, deadline)
+            raise NotYet(min(last.until - clock.time, bits.tick_ms) / 1000)
+        deadline = monotonic + (start + bits.tick_ms - clock.time) / 1000
+        first = bits.first_sequence()
+        return Block.of_tick(
+            self, bits, start, self.worker_id, range(first, bits.capacity), deadline
+        )
 
     def is_ready(self) -> bool:
         return True
@@ -34,7 +36,7 @@ class PrivateSource:
         pass
 
 
-class Ledger:
+class UsedTicks:
     """The next free sequence number of each tick that a test has issued IDs in."""
 
     def __init__(self) -> None:
@@ -45,27 +47,25 @@ class Ledger:
 class TestSource:
     """For a user's tests: follows a frozen or travelling clock, and never sleeps."""
 
-    def __init__(self, layout: Layout, worker_id: int, ledger: Ledger) -> None:
+    def __init__(self, layout: Layout, worker_id: int, used: UsedTicks) -> None:
         self.worker_id = worker_id
-        self._cutter = Cutter(layout)
-        self._ledger = ledger
-        self._spill = (0, 0)  # From the first of these ticks up to the second, all are full.
+        self._bits = bits_of(layout)
+        self._used = used
+        self._spill = (0, 0)  # A range of ticks that are known to be used up.
 
     def next_block(self, last: Block, wanted: int) -> Block:
-        cutter, next_free = self._cutter, self._ledger.next_free
+        bits, next_free = self._bits, self._used.next_free
         # Rounded, because clock fakes pass through floats. A test that travels to before the
         # epoch for reasons of its own should not fail for want of an ID.
-        now = cutter.tick_start(max(round(time.time() * 1e6) // 1000, cutter.epoch))
-        with self._ledger.lock:
+        now = bits.tick_start(max(round(time.time() * 1e6) // 1000, bits.epoch))
+        with self._used.lock:
             start = self._spill[1] if self._spill[0] <= now <= self._spill[1] else now
-            while (
-                first := next_free.setdefault(start, cutter.first_sequence())
-            ) >= cutter.capacity:
-                start += cutter.tick_ms
-            next_free[start] = stop = min(first + wanted, cutter.capacity)
+            while (first := next_free.setdefault(start, bits.first_sequence())) >= bits.capacity:
+                start += bits.tick_ms
+            next_free[start] = stop = min(first + wanted, bits.capacity)
             self._spill = (now, start)
         # Expired from the start, so that the next ID looks at the clock again.
-        block = cutter.cut(self, start, self.worker_id, first, stop, float("-inf"))
+        block = Block.of_tick(self, bits, start, self.worker_id, range(first, stop), float("-inf"))
         block.until = 0  # A source that follows need not wait for a faked time.
         return block
 

@@ -5,12 +5,11 @@ import time
 from dataclasses import dataclass, replace
 
 from .. import conf
-from ..core.generator import Cutter
-from ..core.layout import Layout, from_fingerprint
-from .database import Refused
-from .pool import Pool, open_pool
+from ..core.layout import Layout, bits_of, from_fingerprint
+from ..db.connections import Refused
+from ..leases.pool import Pool, open_pool
+from ..leases.table import CHANGING, NOBODY, RESERVED
 from .state_file import State, StateFile, boot_id
-from .table import CHANGING, NOBODY, RESERVED
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,18 +26,18 @@ def plan(config: conf.Config) -> Change | None:
             if (header := pool.table.header()) is None:
                 return None
             recorded, now = header.note, pool.now()
-            if recorded != config.layout._fingerprint:
+            if recorded != bits_of(config.layout).fingerprint:
                 _refuse_if_live(pool)
     else:
         file = StateFile(conf.state_dir(config), config.worker_id)
         if not file.path.exists():
             return None
-        state = file.use_patiently(file.read)
+        state = file.use_when_free(file.read)
         recorded, now = state.layout.decode(), max(state.tick, int(time.time() * 1000))
-    if recorded == config.layout._fingerprint:
+    if recorded == bits_of(config.layout).fingerprint:
         return None
     old = from_fingerprint(recorded.removeprefix(CHANGING))
-    highest = old.max_id(min(now, old._end - 1))
+    highest = old.max_id(min(now, bits_of(old).end - 1))
     return Change(old, config.layout, config.layout.max_id(now) < highest)
 
 
@@ -53,11 +52,13 @@ def apply(config: conf.Config) -> None:
         old = file.read(descriptor)
         after = old.ceiling if old.boot != boot_id() else old.tick
         after += from_fingerprint(old.layout.decode()).tick_ms
-        tick = Cutter(config.layout).tick_start(after) + config.layout.tick_ms
-        file.write(descriptor, State(tick, 0, tick, boot_id(), config.layout._fingerprint.encode()))
+        tick = bits_of(config.layout).tick_start(after) + config.layout.tick_ms
+        file.write(
+            descriptor, State(tick, 0, tick, boot_id(), bits_of(config.layout).fingerprint.encode())
+        )
         os.fsync(descriptor)
 
-    file.use_patiently(change_file)
+    file.use_when_free(change_file)
 
 
 def _change_table(pool: Pool) -> None:
@@ -65,8 +66,9 @@ def _change_table(pool: Pool) -> None:
     header = table.header()
     if header is None:
         return
-    # A process checks the header after taking its row. So either it sees this mark and issues
-    # nothing, or its row is there to be seen below. After a crash, the command is run again.
+    # The header is marked first. A process reads it again after taking its row, so either it sees
+    # the mark and issues nothing, or its row is found below. After a crash the mark stays until
+    # the command is run again.
     old = header.note.removeprefix(CHANGING)
     marked = replace(header, note=CHANGING + old)
     table.swap(header, marked)
@@ -80,12 +82,12 @@ def _change_table(pool: Pool) -> None:
     except Refused:
         table.swap(marked, replace(header, note=old))
         raise
-    table.swap(marked, replace(header, note=pool.config.layout._fingerprint))
+    table.swap(marked, replace(header, note=bits_of(pool.config.layout).fingerprint))
 
 
 def _refuse_if_live(pool: Pool) -> None:
     now, rows = pool.now(), pool.table.rows(shards=True)
-    if functions := [row.note for row in rows.values() if row.is_functions]:
+    if functions := [row.note for row in rows.values() if row.belongs_to_sql_function]:
         raise Refused(
             f"The {functions[0]} would go on issuing IDs of the old layout. First reverse every "
             "migration that creates an ID function."

@@ -1,0 +1,66 @@
+"""The arithmetic of a layout, which the whole package shares. It is not public."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from random import Random
+
+from .errors import LayoutExhausted
+
+PARTS = ("shard", "worker", "sequence")
+UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+_random = Random().random  # noqa: S311 - The project's own random sequence is left undisturbed.
+
+
+class Bits:
+    """Where each part of an ID is, and which ticks exist. Times are Unix ms.
+
+    `widths` gives the number of bits of "time" and of each other part, from high to low.
+    """
+
+    def __init__(self, epoch: int, tick_ms: int, widths: Mapping[str, int]) -> None:
+        self.epoch = epoch
+        self.tick_ms = tick_ms
+        self.size = dict.fromkeys(PARTS, 1)  # How many values each part has.
+        self.shift = dict.fromkeys(PARTS, 0)
+        used = 0
+        for part in reversed(list(widths)):
+            self.size[part], self.shift[part] = 1 << widths[part], used
+            used += widths[part]
+        self.time_shift = self.shift["time"]
+        self.ticks = 1 << min(widths["time"], 63 - self.time_shift)
+        self.end = epoch + self.ticks * tick_ms
+        self.capacity = self.size["sequence"]  # How many IDs one worker has in a tick.
+        self.spread = min(256, self.capacity // 16)  # A tick's sequence starts below this.
+        # The highest worker ID is for backdating, and nobody issues live IDs with it.
+        self.backdating_worker = self.size["worker"] - 1
+        # A lower key is taken to come from a counter, from before adoption. It holds no time.
+        self.counters_below = min(2**40, 3_600_000 // tick_ms << self.time_shift)
+        # Lease tables and state files record a layout in this form, so it can never change.
+        parts = ",".join(f"{part}:{width}" for part, width in widths.items())
+        self.fingerprint = f"{parts};tick:{tick_ms};epoch:{epoch}"
+
+    def part(self, part: str, id_: int) -> int:
+        return id_ >> self.shift[part] & self.size[part] - 1
+
+    def tick_start(self, moment: float) -> int:
+        whole = int(moment)
+        return whole - (whole - self.epoch) % self.tick_ms
+
+    def first_sequence(self) -> int:
+        """Where a tick starts counting. From 0, `id % 16` would always be 0 on a quiet site."""
+        return int(_random() * self.spread)
+
+    def lowest_id(self, moment: int) -> int:
+        """The lowest ID of the tick that holds `moment`."""
+        if not self.epoch <= moment < self.end:
+            raise LayoutExhausted(
+                f"This layout has IDs from {to_datetime(self.epoch):%Y-%m-%d %H:%M} until "
+                f"{to_datetime(self.end):%Y-%m-%d %H:%M} UTC, and none for Unix time {moment} ms. "
+                "Check the clock and the EPOCH setting, or move to another layout."
+            )
+        return (moment - self.epoch) // self.tick_ms << self.time_shift
+
+
+def to_datetime(unix_ms: int) -> datetime:
+    return UNIX_EPOCH + timedelta(milliseconds=unix_ms)

@@ -1,0 +1,1 @@
+"""Private connections to a project's databases, for leases, tickets and the doctor."""

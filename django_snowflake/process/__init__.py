@@ -1,0 +1,1 @@
+"""DaemonThread threads, and the ways in which a process ends."""

@@ -1,0 +1,1 @@
+"""The sources that hand blocks of IDs to the generator."""

@@ -1,1 +1,0 @@
-"""Who may issue what: the sources that hand blocks of IDs to the generator."""

@@ -1,0 +1,152 @@
+import pytest
+from hypothesis import HealthCheck, Phase, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    rule,
+    run_state_machine_as_test,
+)
+
+from django_snowflake.sources.from_lease import LeasedSource
+from tests.support.simulation import TTL_MS, Duplicate, Process, RenewedAfterRelease, World
+
+who = st.integers(0, 2)
+worker_ids = st.integers(0, 1)
+spans = st.sampled_from([1, 7, TTL_MS // 3, TTL_MS + 20, 5 * TTL_MS])
+steps = st.builds(lambda span, sign: span * sign, spans | st.just(10**7), st.sampled_from([1, -1]))
+others = st.lists(
+    st.tuples(st.sampled_from(["beat", "issue", "release", "wait", "revoke"]), who),
+    min_size=1,
+    max_size=4,
+)
+
+
+class Simulation(RuleBasedStateMachine):
+    def __init__(self, mutate=lambda sql: sql, issued=None):
+        super().__init__()
+        self.mutate, self.issued, self.world = mutate, issued, None
+
+    @initialize(tick_ms=st.sampled_from([1, 10]), workers=st.integers(1, 2))
+    def begin(self, tick_ms, workers):
+        self.world = World(tick_ms, workers, self.mutate)
+        self.world.processes[0].beat()
+
+    def teardown(self):
+        if self.world:
+            self.world.close()
+            if self.issued is not None:
+                self.issued.append(len(self.world.issued))
+
+    def meanwhile(self, actions):
+        def run():
+            for action, index in actions:
+                if action == "wait":
+                    self.world.time += TTL_MS + 20
+                elif action == "release":
+                    self.world.processes[index].restart(release=True)
+                elif action == "revoke":
+                    self.world.operator_release(index % 2)
+                else:
+                    getattr(self.world.processes[index], action)()
+
+        return run
+
+    @rule(span=spans)
+    def time_passes(self, span):
+        self.world.time += span
+
+    @rule(index=who, count=st.integers(1, 6))
+    def issue(self, index, count):
+        self.world.processes[index].issue(count)
+
+    @rule(index=who, span=spans, fault=st.sampled_from([None, "lost", "late", "unacknowledged"]))
+    def beat(self, index, span, fault):
+        self.world.time += span
+        self.world.processes[index].link.fault = fault
+        self.world.processes[index].beat()
+
+    @rule(index=who, span=spans, when=st.sampled_from(["before", "after"]), actions=others)
+    def pause_in_a_write(self, index, span, when, actions):
+        self.world.processes[index].link.meanwhile = self.meanwhile(actions)
+        self.beat(index, span, f"pause {when}")
+
+    @rule(index=who, readings=st.integers(0, 5), actions=others)
+    def pause_at_a_clock_reading(self, index, readings, actions):
+        self.world.processes[index].pause = (readings, self.meanwhile(actions))
+
+    @rule(position=st.integers(0, 3))
+    def a_late_write_arrives(self, position):
+        if in_flight := self.world.in_flight:
+            in_flight.pop(position % len(in_flight))()
+
+    @rule(index=who, release=st.booleans(), fault=st.sampled_from([None, "late"]))
+    def release_or_reset(self, index, release, fault):
+        self.world.processes[index].link.fault = fault
+        self.world.processes[index].restart(release)
+
+    @rule(index=who)
+    def crash(self, index):
+        self.world.processes[index] = Process(self.world)
+
+    @rule(worker_id=worker_ids, reserve=st.booleans())
+    def operator(self, worker_id, reserve):
+        (self.world.reserve if reserve else self.world.operator_release)(worker_id)
+
+    @rule(step=steps)
+    def the_database_clock_steps(self, step):
+        self.world.database_error += step
+
+    @rule(index=who, step=steps, monotonic=st.booleans())
+    def a_host_clock_steps(self, index, step, monotonic):
+        process = self.world.processes[index]
+        if monotonic:  # As in a suspend. Not even this clock has to be sane.
+            process.slept += step
+        else:
+            process.wall_error += step
+
+    @invariant()
+    def nothing_is_issued_twice(self):
+        self.world.everybody_issues(ticks=2)
+        self.world.check()
+
+
+def simulate(examples, **options):
+    run_state_machine_as_test(
+        lambda: Simulation(**options),
+        settings=settings(
+            max_examples=examples,
+            stateful_step_count=40,
+            phases=[Phase.generate],
+            report_multiple_bugs=False,
+            suppress_health_check=list(HealthCheck),
+        ),
+    )
+
+
+def without(comparison):
+    return lambda sql: sql.replace(f"AND {comparison} = %s", "AND %s IS NOT NULL")
+
+
+def test_no_id_is_issued_twice():
+    issued = []
+    simulate(300, issued=issued)
+    assert sum(issued) > 3000  # It is not safe merely because nobody gets an ID.
+
+
+def test_it_finds_a_missing_window_check(monkeypatch):
+    monkeypatch.setattr(LeasedSource, "_within", staticmethod(lambda *args: True))
+    with pytest.raises(Duplicate):
+        simulate(2000)
+
+
+def test_it_finds_a_missing_reserved_until_comparison():
+    with pytest.raises(Duplicate):
+        simulate(2000, mutate=without("reserved_until"))
+
+
+def test_it_finds_a_missing_token_comparison(monkeypatch):
+    monkeypatch.setattr(World, "reserve", lambda *args: None)  # That would end in a duplicate.
+    with pytest.raises(RenewedAfterRelease):
+        simulate(2000, mutate=without("token"))
