@@ -1,3 +1,6 @@
+# Test processes start faster from cached bytecode.
+unexport PYTHONDONTWRITEBYTECODE
+
 PYTHON ?= python3
 VENV ?= .venv
 PORT ?= 8000
@@ -13,7 +16,7 @@ demo: $(VENV)/.demo
 	$(MANAGE) runserver 127.0.0.1:$(PORT)
 
 test: $(VENV)/.test
-	$(PYTEST) --numprocesses 4 $(ARGS)
+	$(PYTEST) --numprocesses 4 --dist worksteal $(ARGS)
 
 acceptance: $(VENV)/.acceptance
 	$(PYTEST) --numprocesses 2 tests/acceptance $(ARGS)

@@ -18,6 +18,7 @@ nav:
       - how-to/sharding.md
       - how-to/tickets.md
   - Reference:
+      - glossary.md
       - reference/settings.md
       - reference/api.md
       - reference/commands.md

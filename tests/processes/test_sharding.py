@@ -3,6 +3,8 @@
 import sys
 import time
 from collections import Counter
+from contextlib import ExitStack
+from functools import cache
 from importlib import import_module
 from uuid import UUID
 
@@ -22,27 +24,35 @@ from tests.support.site import Site, sqlite
 EAST, WEST = 3, 1001  # Users
 
 
-@pytest.fixture(scope="module", params=["sharded", "instagram"])
-def project(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("sharded")
-    if request.param == "sharded":
-        databases, shards = [sqlite(folder / name) for name in ("east", "west")], None
-    else:  # With 14 shards too, these users are in the east and the west.
-        server = request.getfixturevalue("postgresql")
-        databases, shards = (
-            [server.new_database() for _ in range(2)],
-            {"0-6": "east", "7-13": "west"},
-        )
-    with Site(folder) as site:
-        sharded.set_up(site, *databases, request.param, shards)
-        yield site.process()
-    for database in databases if shards else ():
-        server.drop_database(database["NAME"])
+@pytest.fixture(scope="session")
+def projects(request, tmp_path_factory):
+    """Gives the process of the project with a layout. Each is set up once, when first wanted."""
+
+    @cache
+    def project(layout):
+        folder = tmp_path_factory.mktemp(layout)
+        if layout == "sharded":
+            databases, shards = [sqlite(folder / name) for name in ("east", "west")], None
+        else:  # With 14 shards too, these users are in the east and the west.
+            server = request.getfixturevalue("postgresql")
+            databases, shards = (
+                [server.new_database() for _ in "ew"],
+                {"0-6": "east", "7-13": "west"},
+            )
+            for database in databases:
+                stack.callback(server.drop_database, database["NAME"])
+        site = stack.enter_context(Site(folder))
+        sharded.set_up(site, *databases, layout, shards)
+        return site.process()
+
+    with ExitStack() as stack:
+        yield project
 
 
-@pytest.fixture
-def run(project):
+@pytest.fixture(params=["sharded", "instagram"])
+def run(request, projects):
     """Runs code in the project, which has one photo in each database."""
+    project = projects(request.param)
 
     @project
     def _():

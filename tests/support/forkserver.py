@@ -1,7 +1,7 @@
 """`python -m module`, but forked from an interpreter that has imported Django already.
 
-Importing Django is most of what a short test process does. The server imports nothing of ours
-and reads no settings, and its children end as any script does, with their exit handlers.
+Importing Django is most of what a short test process does. The server reads no settings and
+issues no ID, and its children end as any script does, with their exit handlers.
 """
 
 import atexit
@@ -10,7 +10,6 @@ import json
 import os
 import runpy
 import select
-import signal
 import socket
 import subprocess
 import sys
@@ -26,13 +25,15 @@ PRELOADED = [
     "django.contrib.admin",
     "django.core.management.commands.makemigrations",
     "django.core.management.commands.migrate",
+    "django.db.backends.postgresql.base",
     "django.db.backends.sqlite3.base",
-    "django.db.models",
+    "django.db.models.sql.compiler",
+    "django.views.csrf",
+    "django_snowflake.apps",
     "django.forms",
     "django.template.defaulttags",
     "django.urls",
     "importlib.metadata",
-    "psycopg",
 ]
 ROOT = Path(__file__).parents[2]
 # Python 3.12 warns of a fork beside a thread, and makemigrations of a database that is down.
@@ -85,34 +86,36 @@ def _server():
 
 def _serve(listener):
     """Returns only in a new child, with what that is to run."""
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    waiting = {}  # For each child's pidfd: its pid, and the line on which to report its end.
     while True:
-        request, descriptors, _, _ = socket.recv_fds(listener, 1 << 17, 4)
-        if not request:
-            os._exit(0)
-        if os.fork() == 0:
-            break
-        for descriptor in descriptors:
-            os.close(descriptor)
+        for ready in select.select([listener, *waiting], [], [])[0]:
+            if ready is not listener:
+                pid, line = waiting.pop(ready)
+                with suppress(OSError):
+                    os.write(line, b"%d" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+                _close(ready, line)
+                continue
+            request, descriptors, _, _ = socket.recv_fds(listener, 1 << 17, 4)
+            if not request:
+                os._exit(0)
+            line, *stdio = descriptors
+            if pid := os.fork():
+                waiting[os.pidfd_open(pid)] = pid, line
+                _close(*stdio)
+                continue
+            os.setsid()
+            os.write(line, b"%d" % os.getpid())
+            for number, descriptor in enumerate(stdio):
+                os.dup2(descriptor, number)
+            _close(
+                listener.detach(), line, *stdio, *waiting, *(line for _, line in waiting.values())
+            )
+            return json.loads(request)
 
-    # This process stays to report the child's exit status, which only a parent can learn.
-    listener.close()
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    line, *stdio = descriptors
-    if pid := os.fork():
-        for descriptor in stdio:
-            os.close(descriptor)
-        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        with suppress(OSError):
-            os.write(line, b"%d" % status)
-        os._exit(0)
-    os.setsid()
-    os.write(line, b"%d" % os.getpid())
-    os.close(line)
-    for number, descriptor in enumerate(stdio):
-        os.dup2(descriptor, number)
+
+def _close(*descriptors):
+    for descriptor in descriptors:
         os.close(descriptor)
-    return json.loads(request)
 
 
 def _main():
@@ -127,6 +130,10 @@ def _main():
     invalidate_caches()
     sys.argv[1:] = args
     runpy.run_module(module, run_name="__main__", alter_sys=True)
+    if module == "django":  # Taking the interpreter apart would be a third of a command's time.
+        atexit._run_exitfuncs()
+        sys.stdout.flush()
+        os._exit(0)
 
 
 if __name__ == "__main__":

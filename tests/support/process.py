@@ -45,8 +45,9 @@ class Pickler(cloudpickle.Pickler):
 
 
 def start(module, args, *, env, cwd, stdio):
-    """Run `python -m module`. Only a new interpreter heeds a change to these variables."""
-    if env.get("LD_PRELOAD") or env["PYTHONWARNINGS"] != WARNINGS or sys.platform != "linux":
+    """Run `python -m module`, in a new interpreter only where the environment calls for one."""
+    changed = env.get("LD_PRELOAD") or env["PYTHONWARNINGS"] != WARNINGS
+    if changed or env.get("NEW_INTERPRETER") or sys.platform != "linux":
         return subprocess.Popen(
             [sys.executable, "-m", module, *map(str, args)],
             env=env,

@@ -59,8 +59,9 @@ class Site:
     def import_first(self, part):
         """Have a file of tests/site_parts run before anything of ours is imported."""
         self.install(f"{part}.py", part)
-        settings = self.folder / "settings.py"
-        self.write("settings.py", f"import {part}\n{settings.read_text()}")
+        self.env["NEW_INTERPRETER"] = "1"
+        file = self.folder / "settings.py"
+        self.write("settings.py", f"import {part}\n{file.read_text()}")
 
     def migration(self, name, *operations, atomic=True):
         """Write a migration that follows the ones with lower numbers."""
@@ -156,4 +157,5 @@ class Site:
 
 
 def sqlite(path):
-    return {"ENGINE": "django.db.backends.sqlite3", "NAME": str(path), "OPTIONS": {"timeout": 60}}
+    options = {"timeout": 60, "init_command": "PRAGMA synchronous = OFF"}
+    return {"ENGINE": "django.db.backends.sqlite3", "NAME": str(path), "OPTIONS": options}
