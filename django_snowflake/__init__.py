@@ -3,7 +3,7 @@
 from .core.errors import InvalidId, LayoutExhausted, SnowflakeError, WorkerUnavailable
 from .core.layout import DecodedId, Layout
 from .core.text import from_base32, to_base32
-from .runtime import Status, decode, next_id, next_ids, reset, status
+from .runtime import Status, decode, next_id, next_ids, release, reset, status
 
 __all__ = [
     "DecodedId",
@@ -17,6 +17,7 @@ __all__ = [
     "from_base32",
     "next_id",
     "next_ids",
+    "release",
     "reset",
     "status",
     "to_base32",

@@ -18,7 +18,7 @@ from .db.connections import Database
 from .leases.pool import open_pool
 from .orm import sequences
 from .orm.paths import id_field
-from .runtime import under_test
+from .testruns import note_database_names, under_test
 
 
 class SnowflakeConfig(AppConfig):
@@ -30,6 +30,7 @@ class SnowflakeConfig(AppConfig):
         converters.install()  # Another app may load the URLs before ready() is called here.
 
     def ready(self) -> None:
+        note_database_names()
         for check in (
             configuration.check_settings,
             configuration.check_name_clash,
@@ -78,6 +79,6 @@ def create_lease_table(*, using: str, **kwargs: object) -> None:
         return
     try:
         with open_pool() as pool:
-            pool.table.create()
+            pool.create_table()
     except WorkerUnavailable as error:
         raise CommandError(f"The lease table could not be created. {error}") from error

@@ -26,6 +26,7 @@ class Config:
     lease_table: str
     lease_ttl: float
     lease_timeout: float
+    lease_idle: float | None
     state_dir: Path | None
     drf_string_ids: bool
     shards: tuple[str, ...]  # The database alias of each logical shard.
@@ -106,6 +107,7 @@ def read() -> tuple[Config, list[Problem]]:
         ),
         lease_ttl=value("LEASE_TTL", _seconds, 60.0, "Give seconds, such as 60."),
         lease_timeout=value("LEASE_TIMEOUT", _seconds, 5.0, "Give seconds, such as 5."),
+        lease_idle=value("LEASE_IDLE", _seconds, None, "Give seconds, such as 120."),
         state_dir=value("STATE_DIR", _folder, None, "Give an absolute path on a local disk."),
         drf_string_ids=value("DRF_STRING_IDS", _switch, False, "Give True or False."),
         shards=value(

@@ -2,10 +2,9 @@
 
 import atexit
 import os
-import sys
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 from django.core.exceptions import ImproperlyConfigured
@@ -15,7 +14,7 @@ from django.dispatch import receiver
 from . import conf
 from .core.forks import PerProcess
 from .core.generator import Block, Generator, NotYet, Source, fast_path, retry_until_ready
-from .core.layout import DecodedId, Layout, as_layout
+from .core.layout import DecodedId, Layout, as_layout, bits_of
 from .core.text import as_integer
 from .db.connections import Database, only_in_memory
 from .leases.events import Events
@@ -23,24 +22,14 @@ from .process.exits import call_when_child_exits
 from .sources.from_lease import LeasedSource
 from .sources.from_memory import PrivateSource, TestSource, UsedTicks
 from .sources.from_state_file import FixedSource
+from .testruns import under_test
 
 T = TypeVar("T")
 
 MAX_BATCH = 10_000_000
 
-real_workers_wanted = 0  # How many django_snowflake.testing.real_workers() are open.
 on_restart: list[Callable[[], None]] = []  # Tickets drop their blocks here.
 _first_pid = os.getpid()
-
-
-def under_test() -> bool:
-    # Not mail.outbox, which the locmem e-mail backend sets in production too.
-    utils = sys.modules.get("django.test.utils")
-    return (
-        utils is not None
-        and hasattr(getattr(utils, "_TestState", None), "saved_data")
-        and not real_workers_wanted
-    )
 
 
 class Process(Generator):
@@ -65,19 +54,29 @@ class Process(Generator):
                 'SNOWFLAKE["LAYOUT"] has no worker bits, so two processes would issue the same '
                 'IDs. Choose a layout that has some, such as "twitter".'
             )
-        unleased = pool[os.getpid() % len(pool)]
         if self.testing:
-            forked = os.getpid() != _first_pid
-            worker_id = unleased if config.worker_id is None or forked else config.worker_id
-            return TestSource(layout, worker_id, self.used_ticks[layout])
+            return TestSource(layout, _test_worker_id(config), self.used_ticks[layout])
         if config.worker_id is not None:
             folder = conf.state_dir(config)
             return FixedSource(layout, config.worker_id, folder, config.lease_timeout)
         database = Database(config.lease_database, config.lease_timeout)
         if database.in_memory and only_in_memory():
-            return PrivateSource(layout, unleased)
+            return PrivateSource(layout, pool[os.getpid() % len(pool)])
         call_when_child_exits(release)
-        return LeasedSource(config, database, self.events, after)
+        return LeasedSource(config, database, self.events, after, on_idle=self._go_idle)
+
+    def _go_idle(self) -> None:
+        self.events.last_error = None
+        self.switch(UnchosenSource(self), release=True)
+
+
+def _test_worker_id(config: conf.Config) -> int:
+    """One that real processes do not use, since a test may start some on its database."""
+    taken = config.lease_pool if config.worker_id is None else [config.worker_id]
+    spare = [n for n in range(bits_of(config.layout).size["worker"]) if n not in taken]
+    if len(spare) == 1 and os.getpid() != _first_pid:  # The test that forked this has that one.
+        spare = list(config.lease_pool)
+    return spare[os.getpid() % len(spare)]
 
 
 class UnchosenSource:
@@ -172,6 +171,7 @@ class Status:
     failures: int
     clock_corrections: int
     last_error: str | None
+    ready: bool = field(init=False, default=True)  # False while it cannot issue an ID.
 
 
 def status() -> Status:
@@ -187,7 +187,7 @@ def status() -> Status:
         mode, worker_id = "fixed", source.worker_id
     elif isinstance(source, TestSource | PrivateSource):
         mode, worker_id = "memory", source.worker_id
-    return Status(
+    described = Status(
         mode=mode,
         worker_id=worker_id,
         seconds_left=seconds_left,
@@ -199,6 +199,9 @@ def status() -> Status:
         clock_corrections=events.counts["corrected"],
         last_error=events.last_error,
     )
+    if isinstance(source, LeasedSource | FixedSource) and source.is_failing():
+        object.__setattr__(described, "ready", False)
+    return described
 
 
 def reset() -> None:

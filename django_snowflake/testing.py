@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from . import runtime
+from . import runtime, testruns
 
 __all__ = ["real_workers"]
 
@@ -11,10 +11,10 @@ __all__ = ["real_workers"]
 @contextmanager
 def real_workers() -> Iterator[None]:
     """Issue IDs as in production, from a lease or the state file. Also works as a decorator."""
-    runtime.real_workers_wanted += 1
+    testruns.real_workers_wanted += 1
     runtime.release()
     try:
         yield
     finally:
-        runtime.real_workers_wanted -= 1
+        testruns.real_workers_wanted -= 1
         runtime.release()

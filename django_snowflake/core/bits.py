@@ -1,5 +1,6 @@
 """The arithmetic of a layout, which the whole package shares. It is not public."""
 
+import math
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from random import Random
@@ -46,6 +47,11 @@ class Bits:
     def tick_start(self, moment: float) -> int:
         whole = int(moment)
         return whole - (whole - self.epoch) % self.tick_ms
+
+    def next_boundary(self, moment: float) -> int:
+        """The first moment from this one on at which a tick starts."""
+        whole = math.ceil(moment)
+        return whole + (self.epoch - whole) % self.tick_ms
 
     def first_sequence(self) -> int:
         """Where a tick starts counting. From 0, `id % 16` would always be 0 on a quiet site."""

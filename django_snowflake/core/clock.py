@@ -9,12 +9,16 @@ from dataclasses import dataclass
 
 SLEW = 0.05  # A clock that is ahead runs this much slower until it is right.
 
+# Before Python 3.13, time.monotonic() moves in steps of 15.6 ms on Windows.
+_is_fine = time.get_clock_info("monotonic").resolution < 1e-4
+MONOTONIC = time.monotonic if _is_fine else time.perf_counter
+
 
 @dataclass(frozen=True, slots=True)
 class Host:
     """This machine's clocks, in seconds. Tests put fakes here."""
 
-    monotonic: Callable[[], float] = time.monotonic
+    monotonic: Callable[[], float] = MONOTONIC
     wall: Callable[[], float] = time.time
 
 
@@ -24,6 +28,7 @@ class Sample:
 
     offset: float
     delay: float
+    reading: float = 0.0  # What the remote clock showed.
 
     @classmethod
     def take(cls, read_remote: Callable[[], float], monotonic: Callable[[], float]) -> Sample:
@@ -31,7 +36,7 @@ class Sample:
         remote = read_remote()
         received = monotonic() * 1000
         # As in NTP, the reading is placed in the middle of the round trip.
-        return cls(remote - (sent + received) / 2, received - sent)
+        return cls(remote - (sent + received) / 2, received - sent, remote)
 
     @property
     def error(self) -> float:
@@ -48,7 +53,7 @@ class Sample:
         if abs(moved) <= newer.error + self.error:
             return self
         # A slow reading may be off by its whole error, so move only as far as it proves.
-        return Sample(newer.offset - math.copysign(newer.error, moved), newer.delay)
+        return Sample(newer.offset - math.copysign(newer.error, moved), newer.delay, newer.reading)
 
 
 @dataclass(frozen=True, slots=True)

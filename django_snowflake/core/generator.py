@@ -16,6 +16,7 @@ from itertools import count, islice
 from typing import Protocol, TypeVar
 
 from .bits import Bits
+from .clock import MONOTONIC
 from .errors import WorkerUnavailable
 from .forks import PerProcess
 
@@ -90,7 +91,7 @@ class Generator:
 
     __slots__ = ("_monotonic", "block")
 
-    def __init__(self, source: Source, monotonic: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, source: Source, monotonic: Callable[[], float] = MONOTONIC) -> None:
         self._monotonic = monotonic
         # A slow thread may put an older block here. That does no harm: it is used up, and its
         # successors lead to the newest one.
@@ -129,7 +130,7 @@ class Generator:
 
 def fast_path(process: PerProcess[G], otherwise: Callable[[], T]) -> Callable[[], int | T]:
     """Build the function that serves nearly every ID. It is a closure because that is fastest."""
-    flag, monotonic = process.flag, time.monotonic
+    flag, monotonic = process.flag, MONOTONIC
 
     def next_id() -> int | T:
         if flag[0]:

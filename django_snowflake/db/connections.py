@@ -2,89 +2,49 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from django import db
 from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.backends.utils import CursorWrapper
 from django.db.utils import load_backend
 
 from ..core.errors import WorkerUnavailable
-from .dialects import DIALECTS, Dialect, Fault, Params, Settings, SQLite
+from .dialect import Dialect, Fault, Settings
+from .mysql import MySQL
+from .postgresql import PostgreSQL
+from .session import Refused, Session, Unreachable
+from .sqlite import SQLite
 
-Rows = list[tuple[Any, ...]]
+DIALECTS: dict[str, Dialect] = {"postgresql": PostgreSQL(), "mysql": MySQL(), "sqlite": SQLite()}
 
-
-class Refused(WorkerUnavailable):
-    """Waiting will not help: somebody has to change something."""
-
-
-class Session:
-    """An open connection, on which each statement commits by itself."""
-
-    def __init__(self, cursor: CursorWrapper, dialect: Dialect, timeout: float) -> None:
-        self.dialect = dialect
-        self._cursor = cursor
-        self._timeout = timeout
-
-    def read(self, sql: str, params: Params = ()) -> Rows:
-        self.dialect.execute(self._cursor, sql, params, self._timeout)
-        return list(self._cursor.fetchall())
-
-    def write(self, sql: str, params: Params = ()) -> bool:
-        """Whether the database acknowledged writing a row. False if the key was taken."""
-        try:
-            self.dialect.execute(self._cursor, sql, params, self._timeout)
-        except db.IntegrityError:
-            return False
-        return bool(self._cursor.rowcount == 1)
-
-    def now(self) -> float:
-        """The database's clock, in Unix ms."""
-        return float(self.read(self.dialect.now)[0][0])
-
-    def read_if_exists(self, sql: str, params: Params = ()) -> Rows | None:
-        """Like read(), but None if the table is missing."""
-        try:
-            return self.read(sql, params)
-        except db.DatabaseError as error:
-            if _fault(self.dialect, error) != "missing":
-                raise
-            return None
-
-    def create(self, table: str, columns: str) -> None:
-        """Create a table if it is missing. Looking first spares most roles the right to create."""
-        probe = f"SELECT 1 FROM {self.dialect.quote(table)} WHERE 1 = 0"
-        if self.read_if_exists(probe) is not None:
-            return
-        try:
-            self.write(create_sql(self.dialect, table, columns))
-        except db.DatabaseError:
-            # On PostgreSQL, IF NOT EXISTS still fails for the loser of a race.
-            if self.read_if_exists(probe) is None:
-                raise
-
-
-def create_sql(dialect: Dialect, table: str, columns: str) -> str:
-    return f"CREATE TABLE IF NOT EXISTS {dialect.quote(table)} ({columns}){dialect.table_options}"
+# These backends keep one pool for each alias, and would put a private connection into it.
+_POOLING_PACKAGES = ("dj_db_conn_pool.", "django_db_geventpool.", "django_postgrespool2.")
 
 
 class Database:
-    """An entry of DATABASES, as it was when this object was made."""
+    """An entry of DATABASES."""
 
     command = "snowflake_lease"  # Its `init` creates the table that is used here.
     holds = "leases"
     cure_for_unfit = (
-        'Set SNOWFLAKE["LEASE_DATABASE"] to a PostgreSQL, MariaDB or SQLite file database, or give '
-        'each host its own SNOWFLAKE["WORKER_ID"].'
+        'Set SNOWFLAKE["LEASE_DATABASE"] to a PostgreSQL, MySQL, MariaDB or SQLite file database, '
+        'or give each host its own SNOWFLAKE["WORKER_ID"].'
     )
 
     def __init__(self, alias: str, timeout: float) -> None:
         self.alias = alias
         self.timeout = timeout
-        self._settings: Settings = dict(db.connections.settings[alias])
-        self._wrapper_class = load_backend(self._settings["ENGINE"]).DatabaseWrapper
-        self.vendor: str = self._wrapper_class.vendor
+        self._entry: Settings = db.connections.settings[alias]
+        self.name = self._entry["NAME"]
+        self._wrapper_class: type[BaseDatabaseWrapper] = load_backend(
+            self._entry["ENGINE"]
+        ).DatabaseWrapper
+        self.vendor = self._wrapper_class.vendor
+
+    @property
+    def _settings(self) -> Settings:
+        # A project may rotate a password or an address. But when a test runner changes the name,
+        # what was granted in one database must not be renewed in another.
+        return self._entry | {"NAME": self.name}
 
     @property
     def in_memory(self) -> bool:
@@ -108,23 +68,34 @@ class Database:
         """Connect. A database error comes out as WorkerUnavailable, with its cure."""
         dialect = self.dialect
         settings = dialect.private_settings(self._settings, self.timeout)
-        wrapper: BaseDatabaseWrapper = self._wrapper_class(settings, self.alias)
+        wrapper = _without_pool(self._wrapper_class)(settings, self.alias)
         try:
-            with dialect.connected(wrapper, self.timeout), wrapper.cursor() as cursor:
-                yield Session(cursor, dialect, self.timeout)
+            params = wrapper.get_connection_params()
+            if type(wrapper) is not self._wrapper_class:  # The project's may fetch a password.
+                params = self._wrapper_class(settings, self.alias).get_connection_params()
+            with dialect.connected(wrapper, params, self.timeout), wrapper.cursor() as cursor:
+                session = Session(cursor, dialect, self.timeout)
+                dialect.begin(session)
+                yield session
         except db.Error as error:
-            cause = " ".join(str(error).split())
-            cure = _CURES[_fault(dialect, error)].format(cause, command=self.command)
-            raise WorkerUnavailable(f"The database {self.alias!r} {cure}") from error
+            fault = dialect.fault(error)
+            cure = _CURES[fault].format(" ".join(str(error).split()), command=self.command)
+            kind = Unreachable if fault in (None, "crowded", "quorum") else WorkerUnavailable
+            raise kind(f"The database {self.alias!r} {cure}") from error
+
+
+def _without_pool(wrapper_class: type[BaseDatabaseWrapper]) -> type[BaseDatabaseWrapper]:
+    return next(
+        candidate
+        for candidate in wrapper_class.__mro__
+        if issubclass(candidate, BaseDatabaseWrapper)
+        and not any(base.__module__.startswith(_POOLING_PACKAGES) for base in candidate.__mro__)
+    )
 
 
 def only_in_memory() -> bool:
     """Whether no other process can share any database, so that nothing need be leased."""
     return all(Database(alias, 0).in_memory for alias in db.connections)
-
-
-def _fault(dialect: Dialect, error: Exception) -> Fault | None:
-    return dialect.fault(error.__cause__ or error)
 
 
 _CURES: dict[Fault | None, str] = {
@@ -135,4 +106,13 @@ _CURES: dict[Fault | None, str] = {
         "--sql` prints, and grant this role SELECT, INSERT and UPDATE on the result."
     ),
     "read-only": "is read-only ({}). Point the SNOWFLAKE settings at one that takes writes.",
+    "conflict": "kept reporting write conflicts ({}). Send its writers through fewer nodes.",
+    "full": "has a full disk ({}). Free some space on it.",
+    "folder": (
+        "keeps a second file, whose name ends in -snowflake, and that cannot be written ({}). Let "
+        "this user write to the database's folder, and to that file."
+    ),
+    "password": "refused the user or the password ({}). Correct them in DATABASES.",
+    "crowded": "has no connection to spare ({}). Raise max_connections, or use a pooler.",
+    "quorum": "is cut off from its cluster ({}). Bring the other nodes back, or use another.",
 }

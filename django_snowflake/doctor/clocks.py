@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 
 from django import db
 
-from ..core.clock import Sample
+from ..core.clock import MONOTONIC, Sample
 from ..core.errors import SnowflakeError
-from ..db.connections import Database, Session
-from ..db.dialects import DIALECTS
+from ..db.connections import DIALECTS, Database
+from ..db.session import Session
 
 SAMPLES = 4
 UNSYNCHRONIZED = 16  # NTP's stratum for a clock of unknown quality.
@@ -60,13 +60,13 @@ def read_database(database: Database, tolerance_ms: float) -> Reading:
     else:
         with database.session() as session:
             sample = _best_sample(session)
-    offset = sample.at(time.monotonic()) - time.time() * 1000
+    offset = sample.at(MONOTONIC()) - time.time() * 1000
     name = f"database {database.alias}"
     return Reading(name, offset, sample.delay, sample.error + tolerance_ms)
 
 
 def _best_sample(session: Session) -> Sample:
-    samples = [Sample.take(session.now, time.monotonic) for _ in range(SAMPLES)]
+    samples = [Sample.take(session.now, MONOTONIC) for _ in range(SAMPLES)]
     return min(samples, key=lambda sample: sample.delay)
 
 

@@ -14,8 +14,7 @@ from .. import conf
 from ..core.bits import to_datetime
 from ..core.errors import SnowflakeError
 from ..core.layout import PRESETS, bits_of
-from ..db.connections import Database
-from ..db.dialects import DIALECTS
+from ..db.connections import DIALECTS, Database
 from ..leases.pool import open_pool
 from ..leases.table import RESERVED, State
 from ..sources.state_file import StateFile
@@ -81,6 +80,7 @@ def _settings(config: conf.Config) -> dict[str, Any]:
         "LEASE_TABLE": config.lease_table,
         "LEASE_TTL": config.lease_ttl,
         "LEASE_TIMEOUT": config.lease_timeout,
+        "LEASE_IDLE": config.lease_idle,
         "STATE_DIR": None if config.worker_id is None else str(conf.state_dir(config)),
         "DRF_STRING_IDS": config.drf_string_ids,
         "SHARDS": dict(Counter(config.shards)) or None,  # How many each database has.

@@ -44,6 +44,13 @@ class Events:
         text = "Lease released on worker ID %(worker_id)s."
         self._note("released", logging.INFO, text, signals.lease_released, worker_id=worker_id)
 
+    def fenced(self, until: int) -> None:
+        text = (
+            "The lease database may have lost writes, as in a failover or a restore. To keep clear "
+            "of forgotten leases, new ones date their IDs ahead, at %(fence)s, until then."
+        )
+        self._note("fenced", logging.WARNING, text, None, fence=to_datetime(until))
+
     def failed(self, error: str) -> None:
         level = logging.DEBUG if error == self.last_error else logging.WARNING
         self.last_error = error

@@ -8,7 +8,10 @@ from random import SystemRandom
 
 from .. import conf
 from ..core.layout import bits_of
-from ..db.connections import Database, Refused
+from ..db.connections import Database
+from ..db.session import Refused
+from .events import Events
+from .failover import current_generation
 from .table import MAX_NOTE, NOBODY, RESERVED, LeaseTable, Row, choose_worker, row_name
 
 LONGEST_WAIT_MS = 180_000
@@ -22,6 +25,17 @@ class Pool:
 
     def now(self) -> int:
         return int(self.table.session.now())
+
+    def create_table(self) -> None:
+        """Also records which server this is, so that even the first lease cannot go missing."""
+        self.table.create()
+        self.fence()
+
+    def fence(self) -> int:
+        events = Events()
+        generation = current_generation(self.table, self.config, events)
+        events.publish()
+        return generation.fence
 
     def is_far_ahead(self, row: Row, now: int) -> bool:
         return row.reserved_until > now + max(3 * self._ttl, LONGEST_WAIT_MS)
@@ -49,7 +63,7 @@ class Pool:
         """
         self.table.require(self.config.layout)
         while True:
-            now, chosen = self.now(), worker_id
+            fence, now, chosen = self.fence(), self.now(), worker_id
             if chosen is None:
                 rows = self.table.rows()
                 chosen = choose_worker(self.config.lease_pool, rows, now, self._ttl, SystemRandom())
@@ -57,7 +71,7 @@ class Pool:
                 raise Refused("No worker ID of the pool is free. Name one to take from its holder.")
             old = self.table.row(chosen) if worker_id is not None else rows.get(chosen)
             self._check_row(old, note, now)
-            row = Row(chosen, old.reserved_until if old else now, RESERVED, note=note)
+            row = Row(chosen, max(old.reserved_until if old else now, fence), RESERVED, note=note)
             if self.table.swap(old, row):
                 return row
 

@@ -6,22 +6,31 @@ that wakes from a long pause can only issue IDs that nobody else may.
 
 Only a release hands time back to be granted again. By then Generator.switch() has sealed the
 chain of blocks, so the end of the last block is later than every ID issued.
+
+If the database loses swaps, two more rules keep grants apart. A grant starts no earlier than the
+fence (see failover.py). And a holder may go on without a gap only while its row is still held,
+because until then nobody else can have been granted it, in what was lost either.
 """
 
-import math
 import os
 import secrets
 import socket
+from collections import deque
 from dataclasses import dataclass, replace
 from random import Random
 
 from ..conf import Config
-from ..core.clock import Clock, Host, Sample
+from ..core.bits import to_datetime
+from ..core.clock import Host, Sample
 from ..core.errors import WorkerUnavailable
+from ..core.layout import bits_of
 from ..db.connections import Database
 from .events import Events
-from .table import NOBODY, LeaseTable, Row, choose_worker
+from .failover import Generation, current_generation, horizon
+from .table import NOBODY, RESERVED, LeaseTable, Row, choose_worker, held_note
 
+FIRST_LENGTH_MS = 1000  # A process that ends without releasing blocks its worker ID this long,
+GROWTH = 3  # or this many times as long as it has had it, up to the TTL.
 SUSPEND_SECONDS = 1.0
 SUSPENDED = "this machine was suspended, or its clock jumped ahead"
 
@@ -33,7 +42,8 @@ class Window:
     worker_id: int
     start: int
     end: int
-    clock: Clock
+    held_until: int  # Nobody takes the row before then. It is `end` unless IDs are dated ahead.
+    clock: Sample  # The database's.
     granted_at: float  # By the monotonic clock.
     suspend_gap: float  # Wall time minus monotonic time exceeds this only after a suspend.
 
@@ -52,16 +62,19 @@ class Lease:
     ) -> None:
         self.config = config
         self.window: Window | None = None
-        self.clock = Clock(host.monotonic(), after)  # Carry on after this process's last tick.
+        self.used_until = after  # Roughly how far this process has issued. It only sizes windows.
         self.abandoned = False
-        self.stepped_back = False
         self._database = database
         self._events = events
         self._host = host
         self._random = random
-        self._ttl = config.lease_ttl * 1000
+        self._bits = bits_of(config.layout)
         self._row: Row | None = None  # As the database last acknowledged it.
-        self._sample: Sample | None = None
+        self._unanswered: deque[Row] = deque(maxlen=16)  # Renewals that it may have carried out.
+        self._acquired_at = 0
+        self._clock: Sample | None = None
+        self._generation: Generation | None = None
+        self._suspend_gap = 0.0
 
     def beat(self) -> None:
         """Renew the lease or, failing that, acquire one. Raises WorkerUnavailable."""
@@ -70,15 +83,16 @@ class Lease:
             return
         # The monotonic clock is read first here, and last when looking for a suspend. That way a
         # pause between two readings never looks like one.
-        suspend_gap = -self._host.monotonic() + self._host.wall() + SUSPEND_SECONDS
+        self._suspend_gap = -self._host.monotonic() + self._host.wall() + SUSPEND_SECONDS
         with self._database.session() as session:
             table = LeaseTable(session, self.config.lease_table)
-            now = self._synchronize(table)
-            if self.clock.ahead > self._ttl:
-                self.stepped_back = True
-                self.abandon("the database's clock went back by more than LEASE_TTL")
-            elif not self._renew(table, now, suspend_gap):
-                self._acquire(table, now, suspend_gap)
+            if not (known := self._generation is not None):
+                table.require(self.config.layout)
+            generation = current_generation(table, self.config, self._events, known=known)
+            self._generation = generation
+            clock, now = self._synchronize(table)
+            if not self._renew(table, generation, clock, now):
+                self._acquire(table, generation, clock, now)
 
     def abandon(self, reason: str) -> None:
         """Stop for good, and leave the row to expire: a copy of this process may be using it."""
@@ -93,63 +107,81 @@ class Lease:
         if window is None or row is None or self.abandoned:
             return
         until = min(window.end, max(window.start, used_until))
+        now = int(window.clock.at(self._host.monotonic()))
+        note = held_note(now) if until > now + 2 * self._bits.tick_ms else ""
         with self._database.session() as session:
             table = LeaseTable(session, self.config.lease_table)
-            if table.swap(row, replace(row, reserved_until=until, token=NOBODY)):
+            if table.swap(row, replace(row, reserved_until=until, token=NOBODY, note=note)):
                 self._events.released(row.worker_id)
 
     def _abandon_if_suspended(self) -> None:
         if self.window and self._host.wall() - self._host.monotonic() > self.window.suspend_gap:
             self.abandon(SUSPENDED)
 
-    def _synchronize(self, table: LeaseTable) -> int:
-        """Steer the clock towards the database's, and return the database's time."""
-        monotonic, first = self._host.monotonic, self._sample is None
-        for _ in range(3 if first else 1):
+    def _synchronize(self, table: LeaseTable) -> tuple[Sample, int]:
+        """Measure the database's clock. Returns it, and the last time that it showed."""
+        before, monotonic = self._clock, self._host.monotonic
+        for _ in range(1 if before else 3):
             sample = Sample.take(table.session.now, monotonic)
-            self._sample = best = self._sample.updated(sample) if self._sample else sample
-        moment = monotonic()
-        truth = best.at(moment)
-        # A correction that is still being slewed off has been reported, so it is left out.
-        expected = self.clock.time - self.clock.ahead + (moment - self.clock.since) * 1000
-        self.clock = self.clock.corrected(moment, truth)
+            self._clock = clock = self._clock.updated(sample) if self._clock else sample
         self._events.synchronized(
-            offset_ms=truth - self._host.wall() * 1000,
-            correction_ms=0 if first else truth - expected,
+            offset_ms=clock.at(monotonic()) - self._host.wall() * 1000,
+            correction_ms=clock.offset - before.offset if before else 0,
         )
-        return int(truth)
+        return clock, int(sample.reading)
 
-    def _renew(self, table: LeaseTable, now: int, suspend_gap: float) -> bool:
-        if self.window is None or self._row is None:
+    def _renew(self, table: LeaseTable, generation: Generation, clock: Sample, now: int) -> bool:
+        window, mine = self.window, self._row
+        if window is None or mine is None:
             return False
-        end = self._next_end(self._row.reserved_until)
-        row = replace(self._row, reserved_until=end, heartbeat_at=now)
-        if not table.swap(self._row, row):
-            self.window = None
-            self._events.lost(row.worker_id, "its row was taken over or released")
-            return False
-        self._grant(row, self.window.start, suspend_gap)
-        self._events.renewed(row.worker_id, end)
+        # The window's clock followed the database that made the grant, which may be another one.
+        held = max(now, window.clock.at(self._host.monotonic())) < window.held_until
+        start = window.start if held or generation.fence <= window.end else generation.fence
+        renewed = self._extended(mine, start, now, mine.held_until)
+        end = renewed.reserved_until
+        self._unanswered.append(renewed)
+        if not table.swap(mine, renewed):
+            found = table.row(mine.worker_id)
+            forgotten = found is None or found.reserved_until < mine.reserved_until
+            if forgotten:
+                ours = held and not (found and found.token == RESERVED)
+            else:
+                ours = any(found == row for row in self._unanswered if row.reserved_until <= end)
+            if not (ours and table.swap(found, renewed)):
+                self.window = None
+                self._events.lost(mine.worker_id, "its row was taken over or released")
+            if forgotten:  # If this was lost, then so were other grants.
+                current_generation(
+                    table, self.config, self._events, known=True, lost_until=window.end
+                )
+                if self.window is None:
+                    raise WorkerUnavailable("The lease database has lost this process's lease.")
+            if self.window is None:
+                return False
+        self._grant(table, generation, renewed, start, clock)
+        self._events.renewed(mine.worker_id, end)
         return True
 
-    def _acquire(self, table: LeaseTable, now: int, suspend_gap: float) -> None:
-        layout, pool = self.config.layout, self.config.lease_pool
-        table.require(layout)
-        rows = table.rows()
-        while (worker_id := choose_worker(pool, rows, now, self._ttl, self._random)) is not None:
-            old = rows.get(worker_id)
-            start = old.reserved_until if old else now
-            row = Row(
-                worker_id,
-                self._next_end(start),
-                secrets.token_hex(16),
-                socket.gethostname()[:255],
-                os.getpid(),
-                now,
+    def _acquire(self, table: LeaseTable, generation: Generation, clock: Sample, now: int) -> None:
+        layout, pool, ttl = self.config.layout, self.config.lease_pool, self.config.lease_ttl * 1000
+        if generation.fence > horizon(self.config, now) + FIRST_LENGTH_MS:
+            raise WorkerUnavailable(
+                f"After a failover, no lease may start before {to_datetime(generation.fence)}, "
+                "which is more than LEASE_TTL away. Wait, and give every process the same "
+                'SNOWFLAKE["LEASE_TTL"].'
             )
+        table.require(layout)
+        rows, self._acquired_at = table.rows(), now
+        while (worker_id := choose_worker(pool, rows, now, ttl, self._random)) is not None:
+            old = rows.get(worker_id)
+            start = max(old.reserved_until if old else now, generation.fence)
+            blank = Row(
+                worker_id, start, secrets.token_hex(16), socket.gethostname()[:255], os.getpid()
+            )
+            row = self._extended(blank, start, now, 0)
             if table.swap(old, row):
                 table.require(layout)  # It may have been changed while this process was paused.
-                self._grant(row, start, suspend_gap)
+                self._grant(table, generation, row, start, clock)
                 self._events.acquired(worker_id, row.reserved_until)
                 return
             rows[worker_id] = row  # Somebody else was quicker.
@@ -159,18 +191,32 @@ class Lease:
             "processes, or wait for the leases of dead ones to expire."
         )
 
-    def _next_end(self, old: int) -> int:
-        layout = self.config.layout
-        end = math.ceil(self.clock.at(self._host.monotonic()) + self._ttl)
-        return max(old, end + (layout.epoch - end) % layout.tick_ms)
+    def _extended(self, row: Row, start: int, now: int, held_until: int) -> Row:
+        """The row as it is after a grant. That never reaches past the horizon."""
+        length = max(FIRST_LENGTH_MS, GROWTH * (now - self._acquired_at))
+        length = min(length, int(self.config.lease_ttl * 1000))
+        held_until = max(held_until, self._bits.next_boundary(now + length))
+        wanted = held_until
+        if (position := max(start, self.used_until)) > now + length / 2:  # It is dating IDs ahead.
+            wanted = min(self._bits.next_boundary(position + length), horizon(self.config, now))
+        end = max(row.reserved_until, start, wanted)
+        note = held_note(held_until) if held_until < end else ""
+        return replace(row, reserved_until=end, heartbeat_at=now, note=note)
 
-    def _grant(self, row: Row, start: int, suspend_gap: float) -> None:
+    def _grant(
+        self, table: LeaseTable, generation: Generation, row: Row, start: int, clock: Sample
+    ) -> None:
+        # Behind a pooler, the database can be replaced between two statements.
+        if (identity := table.identity()) is None or identity.text != generation.identity:
+            raise WorkerUnavailable("The lease database was replaced in the middle of a lease.")
         self._row = row
+        self._unanswered.clear()
         self.window = Window(
             row.worker_id,
             start,
             row.reserved_until,
-            self.clock,
+            row.held_until,
+            clock,
             self._host.monotonic(),
-            suspend_gap,
+            self._suspend_gap,
         )

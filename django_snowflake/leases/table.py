@@ -1,6 +1,7 @@
 """The lease table: a header row, and one row for each worker ID that has ever been used.
 
-Below the header there is also a row for each shard that has had an SQL function.
+Below the header there is also a row for each shard that has had an SQL function, and one
+that says which server last held the table.
 
 It is not a model, for the reasons that django_migrations is not: flush and loaddata must leave
 it alone, and a data migration may need an ID before any migration of ours could have run.
@@ -12,14 +13,17 @@ from random import Random
 from typing import Literal
 
 from ..core.layout import Layout, bits_of
-from ..db.connections import Refused, Session
+from ..db.dialect import Identity
+from ..db.session import Refused, Session
 
 FORMAT = 1
 HEADER = -1  # The header's worker_id. Its token is the format, and its note the layout.
+GENERATION = -(2**63) + 1  # The worker_id of the row that failover.py keeps.
 NOBODY = ""
 RESERVED = "reserved"
 FUNCTION = "SQL function "  # Begins the note of a reservation that a migration has made.
 CHANGING = "changing from "  # Begins the header's note while the layout is being changed.
+AHEAD = "dated ahead; held until "  # Begins the note of a lease whose window is in the future.
 MAX_NOTE = 255
 
 COLUMNS = f"""
@@ -48,16 +52,27 @@ class Row:
     heartbeat_at: int = 0
     note: str = ""
 
+    @property
+    def held_until(self) -> int:
+        """When the row may be taken, which can be before a window that is dated ahead."""
+        if self.token != RESERVED and self.note.startswith(AHEAD):
+            return int(self.note.removeprefix(AHEAD))
+        return self.reserved_until
+
     def state(self, now: float) -> State:
         if self.token == RESERVED:
             return "reserved"
-        if self.reserved_until > now:
+        if self.held_until > now:
             return "draining" if self.token == NOBODY else "active"
         return "free" if self.token == NOBODY else "expired"
 
     @property
     def belongs_to_sql_function(self) -> bool:
         return self.token == RESERVED and self.note.startswith(FUNCTION)
+
+
+def held_note(until: int) -> str:
+    return f"{AHEAD}{until}"
 
 
 def shard_row(shard: int) -> int:
@@ -77,9 +92,13 @@ class LeaseTable:
         self._name = name
         self._quoted = session.dialect.quote(name)
         self._select = f"SELECT {', '.join(_NAMES)} FROM {self._quoted}"
+        session.dialect.open_table(session, name)
 
     def create(self) -> None:
         self.session.create(self._name, COLUMNS)
+
+    def identity(self) -> Identity | None:
+        return self.session.identity(self._name)
 
     def header(self) -> Row | None:
         header = self.row(HEADER)
@@ -108,7 +127,9 @@ class LeaseTable:
         return self._where(f"worker_id = {row_id:d}").get(row_id)
 
     def rows(self, *, shards: bool = False) -> dict[int, Row]:
-        return self._where(f"worker_id {'<>' if shards else '>'} {HEADER}")
+        return self._where(
+            f"worker_id > {GENERATION if shards else HEADER} AND worker_id <> {HEADER}"
+        )
 
     def _where(self, condition: str) -> dict[int, Row]:
         found = self.session.read_if_exists(f"{self._select} WHERE {condition}")
@@ -134,10 +155,9 @@ def choose_worker(
 ) -> int | None:
     """Pick a worker ID that is not in use, preferably one that has rested for a further TTL.
 
-    The pick is random because lowest-first would repeat the very choice that a restored
-    database has forgotten.
+    The pick is random so that processes which start together seldom race for one row.
     """
-    fallback = None
+    recent = []
     for worker_id in random.sample(pool, min(len(pool), len(rows) + 1)):
         row = rows.get(worker_id)
         if row is None:
@@ -145,5 +165,6 @@ def choose_worker(
         if row.state(now) in ("free", "expired"):
             if row.reserved_until + ttl_ms <= now:
                 return worker_id
-            fallback = worker_id
-    return fallback
+            if row.reserved_until < now + ttl_ms:
+                recent.append(row)
+    return min(recent, key=lambda row: row.reserved_until).worker_id if recent else None

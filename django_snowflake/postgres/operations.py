@@ -11,7 +11,7 @@ from .. import conf
 from ..core.errors import SnowflakeError
 from ..core.layout import Layout, as_layout, bits_of
 from ..leases.table import row_name
-from ..runtime import under_test
+from ..testruns import under_test
 from . import reservations
 from .function import DEFAULT_NAME, FORMAT, LABEL, IdFunction, check_names
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from .. import conf
-from ..db.connections import Refused
+from ..db.session import Refused
 from ..leases.pool import open_pool
 from ..leases.table import FUNCTION, MAX_NOTE, RESERVED, row_name, shard_row
 from .function import IdFunction

@@ -10,13 +10,15 @@ from ..core.clock import Host
 from ..core.errors import WorkerUnavailable
 from ..core.generator import Block, NotYet
 from ..core.layout import bits_of
-from ..db.connections import Database, Refused
+from ..db.connections import Database
+from ..db.session import Refused, Unreachable
 from ..leases.events import Events
-from ..leases.protocol import SUSPENDED, Lease, Window
+from ..leases.protocol import SUSPEND_SECONDS, SUSPENDED, Lease, Window
 from ..process.thread import DaemonThread
 
 POLL_SECONDS = 0.001
 SETTLE_SECONDS = 0.25
+AHEAD_TICKS = 100  # A tick that is dated ahead serves for this many real ones, if it lasts.
 
 
 class LeasedSource:
@@ -29,21 +31,27 @@ class LeasedSource:
         host: Host = Host(),  # noqa: B008 - It is immutable.
         random: Random = SystemRandom(),  # noqa: B008 - It has no state for a child to inherit.
         background: Callable[[str, Callable[[], float | None]], DaemonThread] = DaemonThread,
+        on_idle: Callable[[], None] = lambda: None,
     ) -> None:
         self.lease = Lease(config, database, events, after, host, random)
         self._new_source: Callable[[int], LeasedSource] = lambda after: LeasedSource(
-            config, database, events, after, host, random, background
+            config, database, events, after, host, random, background, on_idle
         )
         self._config = config
         self._events = events
         self._monotonic, self._wall = host.monotonic, host.wall
         self._random = random
+        self._on_idle = on_idle
         self._bits = bits_of(config.layout)
         self._heartbeat = background("django_snowflake heartbeat", self._beat)
-        self._wanted_at: float | None = None
+        self._asked_at: float | None = None  # When a block was last asked for.
+        self._waiting_since: float | None = None  # Since when callers have had no window.
+        self._ahead_at = 0  # The real tick in which the last block was dated ahead.
+        self._stepped_back = False
         self._settling = False
         self._failures = 0
         self._failure = ""
+        self._is_down = True  # Until the database has answered, if only with an error.
         self._refused_until = float("-inf")
         self._closing = False
         self._release_after: int | None = None
@@ -52,33 +60,49 @@ class LeasedSource:
         lease, bits = self.lease, self._bits
         window = lease.window
         wall, monotonic = self._wall(), self._monotonic()
+        self._asked_at = monotonic
         if window and wall - monotonic > window.suspend_gap:
             lease.abandon(SUSPENDED)
         if lease.abandoned:
             self._heartbeat.wake()
             # The one case in which IDs step back. They come from a new grant, so none repeats.
-            after = 0 if lease.stepped_back else last.until
+            after = 0 if self._stepped_back else last.until
             return Block.empty(self._new_source(after), after)
         if window is None or (self._settling and self._worth_waiting(monotonic)):
             raise self._no_window(monotonic)
 
-        now = window.clock.at(monotonic)
+        now = monotonic * 1000 + window.clock.offset
         start = bits.tick_start(now)
+        # These two tests keep IDs unique: we have not used the tick yet, and it is ours.
+        if start < last.until or start < window.start:
+            start = self._later_tick(max(last.until, bits.next_boundary(window.start)), now)
         until = start + bits.tick_ms
-        # These two tests keep IDs unique: the tick is ours, and we have not used it yet.
         if not self._within(window, start, until):
             raise self._no_window(monotonic)
-        if start < last.until:
-            raise NotYet(min(last.until - now, bits.tick_ms) / 1000)
-        if monotonic > window.granted_at + self._config.lease_ttl / 2:  # The heartbeat is late.
-            self._heartbeat.start()
+        if (monotonic - window.granted_at) * 1000 > window.held_until - now:
+            self._heartbeat.start()  # Half of the lease has passed, so the thread may have died.
 
+        lease.used_until, self._waiting_since = until, None
         ran_out = start == last.until and next(last.counter) >= last.limit
-        first = 0 if ran_out else bits.first_sequence()
-        deadline = monotonic + (until - now) / 1000
-        return Block.of_tick(
-            self, bits, start, window.worker_id, range(first, bits.capacity), deadline
-        )
+        numbers = range(0 if ran_out else bits.first_sequence(), bits.capacity)
+        deadline = monotonic + min(until - now, AHEAD_TICKS * bits.tick_ms) / 1000
+        return Block.of_tick(self, bits, start, window.worker_id, numbers, deadline)
+
+    def _later_tick(self, first_free: int, now: float) -> int:
+        """Wait for the first free tick if it is the next. If it is further off, use it now.
+
+        That happens after a failover, and after the database's clock has gone back. Such ticks
+        are used no faster than real ones pass, so the clock catches up.
+        """
+        tick_ms, present = self._bits.tick_ms, self._bits.tick_start(now)
+        if first_free > now + (self._config.lease_ttl + SUSPEND_SECONDS) * 1000 + 2 * tick_ms:
+            self._stepped_back = True
+            self.lease.abandon("the database's clock went back by more than LEASE_TTL")
+            raise NotYet(0)
+        if first_free == present + tick_ms or self._ahead_at == present:
+            raise NotYet((present + tick_ms - now) / 1000)
+        self._ahead_at = present
+        return first_free
 
     @staticmethod
     def _within(window: Window, start: int, until: int) -> bool:
@@ -96,6 +120,11 @@ class LeasedSource:
     def is_ready(self) -> bool:
         return self.seconds_left() > 0
 
+    def is_failing(self) -> bool:
+        """Whether a caller would get no ID, as far as is known without asking for one."""
+        stalled = self._waiting_since is not None and self._has_timed_out(self._monotonic())
+        return (bool(self._failure) or stalled) and not self.is_ready()
+
     def seconds_left(self) -> float:
         window = self.lease.window
         if window is None or self.lease.abandoned:
@@ -108,7 +137,7 @@ class LeasedSource:
         else:
             self.lease.abandon("reset() was called")
         self._closing = True
-        if self._wanted_at is None:
+        if self._asked_at is None:
             return
         # The heartbeat does the release, so that it cannot cross a renewal, and so that a
         # silent database holds up this thread no longer than the timeout.
@@ -117,9 +146,15 @@ class LeasedSource:
         if release:
             self._heartbeat.join(self._config.lease_timeout)
 
+    def _has_timed_out(self, monotonic: float) -> bool:
+        since = self._waiting_since
+        return since is not None and monotonic >= since + self._config.lease_timeout
+
     def _no_window(self, monotonic: float) -> NotYet:
         """See that a lease is on its way, and say what to report if it does not come."""
-        self._wanted_at = monotonic
+        if self._waiting_since is None:
+            # A little is taken off, since a caller gives up just before its timeout ends.
+            self._waiting_since = monotonic - 2 * POLL_SECONDS
         self._heartbeat.start()
         timeout = self._config.lease_timeout
         if monotonic < self._refused_until or self._heartbeat.is_current:
@@ -129,10 +164,14 @@ class LeasedSource:
             "running and can be reached."
         )
         problem = f"No worker ID could be leased within LEASE_TIMEOUT ({timeout:g} s). {cause}"
-        return NotYet(POLL_SECONDS, problem, timeout)
+        # While the database is down, one timeout is enough. The heartbeat goes on trying.
+        given_up = self._is_down and self._has_timed_out(monotonic)
+        return NotYet(POLL_SECONDS, problem, 0 if given_up else timeout)
 
     def _beat(self) -> float | None:
         """One step of the heartbeat. Returns the pause before the next, or None to stop."""
+        if not self._closing and self._seconds_until_idle() <= 0:
+            self._on_idle()
         closing, self._settling = self._closing, self.lease.window is None
         try:
             if not closing:
@@ -142,22 +181,30 @@ class LeasedSource:
         except Exception as error:  # Any error is passed on to the callers that are waiting.
             self._failure = str(error) if isinstance(error, WorkerUnavailable) else repr(error)
             self._failures += 1
+            self._is_down = isinstance(error, Unreachable)
             self._events.failed(self._failure)
             if isinstance(error, Refused):
                 self._refused_until = self._monotonic() + 1
         else:
             self._failure, self._failures, self._refused_until = "", 0, float("-inf")
+            self._waiting_since, self._is_down = None, True
         self._events.publish(close_connections=self._heartbeat.is_current)
         self._settling = False
-        return None if closing or self.lease.abandoned else self._pause()
+        if closing or self.lease.abandoned:
+            return None
+        return max(0, min(self._pause(), self._seconds_until_idle()))
 
-    def _pause(self) -> float | None:
-        ttl, timeout = self._config.lease_ttl, self._config.lease_timeout
-        if not self._failures:
-            # If the process was paused during this beat, little of the lease may be left.
-            return min(ttl / 3, self.seconds_left() / 2)
-        awaited = self._wanted_at is not None and self._monotonic() < self._wanted_at + timeout
-        if not (awaited or self.is_ready() or self._closing):
-            return None  # The next caller starts the thread again.
-        longest = min(1.0, ttl / 6, timeout / 5)
-        return min(longest, 0.02 * (1 << min(self._failures, 8))) * self._random.uniform(0.5, 1)
+    def _seconds_until_idle(self) -> float:
+        if self._config.lease_idle is None or self._asked_at is None:
+            return float("inf")
+        return self._asked_at + self._config.lease_idle - self._monotonic()
+
+    def _pause(self) -> float:
+        ttl, timeout, window = self._config.lease_ttl, self._config.lease_timeout, self.lease.window
+        if self._failures or window is None:
+            longest = min(1.0, ttl / 6, timeout / 5)
+            return min(longest, 0.02 * (1 << min(self._failures, 8))) * self._random.uniform(0.5, 1)
+        # Ticks are used no faster than real ones pass, also when they are dated ahead.
+        now = window.clock.at(self._monotonic())
+        unused = window.end - max(window.start, self.lease.used_until)
+        return min(unused, window.held_until - now) / 1000 / 3

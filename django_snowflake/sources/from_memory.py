@@ -3,7 +3,7 @@
 import threading
 import time
 
-from ..core.clock import Clock
+from ..core.clock import MONOTONIC, Clock
 from ..core.generator import Block, NotYet
 from ..core.layout import Layout, bits_of
 
@@ -17,7 +17,7 @@ class PrivateSource:
         self._clock: Clock | None = None
 
     def next_block(self, last: Block, wanted: int) -> Block:
-        bits, monotonic = self._bits, time.monotonic()
+        bits, monotonic = self._bits, MONOTONIC()
         clock = self._clock or Clock(monotonic, last.until)
         self._clock = clock = clock.corrected(monotonic, time.time() * 1000)
         start = bits.tick_start(clock.time)

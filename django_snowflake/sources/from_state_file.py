@@ -1,14 +1,14 @@
 """The source of blocks for a fixed WORKER_ID, which all the processes of a host may share."""
 
-import os
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 from ..core.clock import Clock, Host
 from ..core.errors import WorkerUnavailable
 from ..core.generator import Block, NotYet
 from ..core.layout import Layout, bits_of
-from .state_file import Busy, State, StateFile, boot_id
+from .state_file import Busy, State, StateFile, boot_id, sync
 
 CEILING_LEAD_MS = 10_000  # The file is synced about this often, and a reboot skips this at most.
 SMALLEST_BLOCK = 8
@@ -35,6 +35,7 @@ class FixedSource:
         self._written: State | None = None
         self._synced_ceiling = 0
         self._claiming: set[int] = set()
+        self._has_failed = False
 
     def next_block(self, last: Block, wanted: int) -> Block:
         thread = threading.get_ident()
@@ -51,7 +52,11 @@ class FixedSource:
         except Busy:
             raise self._file.busy(self._timeout) from None
         except OSError as error:
+            self._has_failed = True
             raise self._file.unusable(error) from error
+        except WorkerUnavailable:
+            self._has_failed = True
+            raise
         finally:
             self._claiming.discard(thread)
 
@@ -90,13 +95,21 @@ class FixedSource:
         self._file.write(descriptor, state)
         # Another process may have raised the ceiling and died before syncing, so each one syncs.
         if start >= self._synced_ceiling:
-            os.fsync(descriptor)
+            sync(descriptor)
             self._synced_ceiling = ceiling
         self._written = state
         return block
 
     def is_ready(self) -> bool:
         return self._written is not None
+
+    def is_failing(self) -> bool:
+        """After a failure the file is tried again, which at worst wastes a few IDs."""
+        if self._has_failed:
+            self._has_failed = False
+            with suppress(NotYet, WorkerUnavailable):
+                self.next_block(Block.empty(self), 1)
+        return self._has_failed
 
     def close(self, last: Block, *, release: bool) -> None:
         pass

@@ -1,15 +1,14 @@
 """Moving a lease table or a state file to the layout in the settings, with writers stopped."""
 
-import os
 import time
 from dataclasses import dataclass, replace
 
 from .. import conf
 from ..core.layout import Layout, bits_of, from_fingerprint
-from ..db.connections import Refused
+from ..db.session import Refused
 from ..leases.pool import Pool, open_pool
 from ..leases.table import CHANGING, NOBODY, RESERVED
-from .state_file import State, StateFile, boot_id
+from .state_file import State, StateFile, boot_id, sync
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +55,7 @@ def apply(config: conf.Config) -> None:
         file.write(
             descriptor, State(tick, 0, tick, boot_id(), bits_of(config.layout).fingerprint.encode())
         )
-        os.fsync(descriptor)
+        sync(descriptor)
 
     file.use_when_free(change_file)
 
@@ -71,7 +70,8 @@ def _change_table(pool: Pool) -> None:
     # the command is run again.
     old = header.note.removeprefix(CHANGING)
     marked = replace(header, note=CHANGING + old)
-    table.swap(header, marked)
+    if not table.swap(header, marked):
+        raise Refused("The layout is being changed by another command. Run this one again.")
     try:
         _refuse_if_live(pool)
         for row in table.rows().values():

@@ -2,6 +2,7 @@
 
 import os
 import struct
+import sys
 import time
 import zlib
 from collections.abc import Callable
@@ -40,7 +41,22 @@ def boot_id() -> bytes:
     """Something that changes in a reboot, when writes that were not synced may be lost."""
     # Other systems use the time of the boot. A clock step changes that too, which only skips
     # a few ticks.
-    return _linux_boot_id() or b"%d" % ((time.time() - time.monotonic()) // 10)
+    return _linux_boot_id() or b"%d" % ((time.time() - _uptime()) // 10)
+
+
+def _uptime() -> float:
+    # On macOS, time.monotonic() stops while the machine sleeps, and this clock does not.
+    if sys.platform == "darwin":
+        return time.clock_gettime(time.CLOCK_MONOTONIC)
+    return time.monotonic()
+
+
+def sync(descriptor: int) -> None:
+    os.fsync(descriptor)
+    if sys.platform == "darwin":  # There, fsync() leaves the data in the drive's own cache.
+        import fcntl
+
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
 
 
 @cache
@@ -70,12 +86,12 @@ class StateFile:
         draft = Path(f"{self._name}.new")
         with draft.open("wb") as file:
             self.write(file.fileno(), state)
-            os.fsync(file.fileno())
+            sync(file.fileno())
         draft.replace(self.path)
         if hasattr(os, "O_DIRECTORY"):
             folder = os.open(self.path.parent, os.O_RDONLY | os.O_DIRECTORY)
             try:
-                os.fsync(folder)
+                sync(folder)
             finally:
                 os.close(folder)
 

@@ -9,6 +9,7 @@ from .. import conf, runtime
 from ..core.forks import PerProcess
 from ..db.connections import only_in_memory
 from ..orm.base import IdField
+from ..testruns import under_test
 from .server import Server
 from .stored import fields_by_sequence, highest, highest_under_test
 from .supply import Fetcher, Supply
@@ -61,7 +62,7 @@ def check_name(name: object) -> str:
 def draw(name: str, wanted: int, *fields: IdField) -> list[int]:
     """From one to `wanted` numbers, above what `fields` and the sequence's other fields hold."""
     name, supplies = check_name(name), _supplies.get()
-    testing = runtime.under_test()
+    testing = under_test()
     # Before the models are loaded their rows cannot be consulted, so that supply is kept apart.
     key = name if apps.models_ready else f"#{name}"
     if key in supplies and not testing:

@@ -6,10 +6,11 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from ..conf import Config
-from ..db.connections import Refused
+from ..core.text import MAX_ID
+from ..db.session import Refused
 from .server import Server
 from .stored import fields_by_sequence, highest
-from .table import FORMAT, RETIRED, ROSTER, VACANT, Place, Row, TicketDatabase
+from .table import FORMAT, ORIGIN, RETIRED, ROSTER, VACANT, Place, Row, TicketDatabase
 
 
 def highest_by_sequence(names: Sequence[str] = ()) -> dict[str, int]:
@@ -18,7 +19,7 @@ def highest_by_sequence(names: Sequence[str] = ()) -> dict[str, int]:
     return {name: highest(fields[name]) for name in names or sorted(fields)}
 
 
-def advance(config: Config, highest_values: dict[str, int]) -> set[str]:
+def advance(config: Config, highest_values: dict[str, int], *, resume: bool) -> set[str]:
     """Take every server past the highest_values, and return the sequences that had to move."""
     with ExitStack() as stack:
         tables = [stack.enter_context(Server(a, config).open()) for a in config.ticket_servers]
@@ -26,8 +27,28 @@ def advance(config: Config, highest_values: dict[str, int]) -> set[str]:
             name
             for table in tables
             for name in highest_values
-            if table.advance(name, highest_values[name])
+            if table.advance(name, highest_values[name], resume=resume)
         }
+
+
+def resume(config: Config, skip: int) -> dict[str, list[str]]:
+    """Restart what a failover or a restore has stopped. Returns the sequences of each server."""
+    resumed = {}
+    for alias in config.ticket_servers:
+        with TicketDatabase(alias, config.lease_timeout).table() as table:
+            if not (stopped := table.stopped()):
+                continue
+            high_waters, names = table.high_waters(), set(stopped) - {ORIGIN}
+            if ORIGIN in stopped:  # The whole row of a field's sequence may have been lost.
+                names |= set(fields_by_sequence()) - set(high_waters)
+            for name, stored in (highest_by_sequence(sorted(names)) if names else {}).items():
+                above = max(high_waters.get(name, 0), stored) + skip
+                if above >= MAX_ID:
+                    raise Refused(f"That would use up the sequence {name!r}. Skip fewer numbers.")
+                table.advance(name, above, resume=True)
+            table.advance(ORIGIN, 0, resume=True)
+            resumed[alias] = sorted(names)
+    return resumed
 
 
 def reconfigure(config: Config, retired: Sequence[str], *, force: bool) -> list[int]:
@@ -67,6 +88,13 @@ def reconfigure(config: Config, retired: Sequence[str], *, force: bool) -> list[
             raise Refused(
                 f"The database that has been server {lost[0]} is not among these, so how far it "
                 "counted is unknown. Name it with --retire ALIAS or, if it is lost, add --force."
+            )
+
+        if not force and (behind := [alias for alias in tables if tables[alias].stopped()]):
+            raise Refused(
+                f"The database {behind[0]!r} has been failed over or restored, so how far it "
+                "counted is unknown. Run `manage.py snowflake_ticket resume` with it in the list, "
+                "or add --force."
             )
 
         highest_values = Counter(highest_by_sequence())

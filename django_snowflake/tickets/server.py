@@ -14,7 +14,7 @@ from functools import partial
 
 from ..conf import Config
 from ..core.errors import WorkerUnavailable
-from ..db.connections import Refused
+from ..db.session import Refused
 from ..process.thread import DaemonThread
 from .table import FORMAT, ROSTER, VACANT, Place, Row, TicketDatabase, TicketTable
 
@@ -33,6 +33,7 @@ class Server:
         self.place = Place(config.ticket_servers.index(alias) + 1, len(config.ticket_servers))
         self._config = config
         self._database = TicketDatabase(alias, config.lease_timeout)
+        self.key = (alias, self._database.name)
         self._roster_database = TicketDatabase(config.lease_database, config.lease_timeout)
 
     @contextmanager
@@ -49,6 +50,7 @@ class Server:
         placed = False
         while not (header := table.own_header()).place.count:
             self._enrol(header.token)
+            table.origin()
             placed = table.swap(header.row, replace(header, place=self.place).row)
         if header.place != self.place:
             raise self._changed(f"has been {header.place}")

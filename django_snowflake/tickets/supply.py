@@ -15,6 +15,7 @@ from itertools import count, islice
 
 from ..conf import Config
 from ..core.errors import WorkerUnavailable
+from ..core.forks import PerProcess
 from ..process.thread import DaemonThread
 from .server import ListChanged, Server
 
@@ -25,7 +26,11 @@ BLOCK_SECONDS = 4  # A block that lasts less is followed by a larger one.
 REST_SECONDS = 5  # A server that failed is passed over for this long,
 RETRY_SECONDS = 0.1  # or this long, if somebody is waiting and there is no other.
 SLOW_SECONDS = 0.5  # After this long without an answer, the next server is asked as well.
+GRACE_SECONDS = 0.25  # Once a timeout has run out, a call waits this long for a try of its own.
 POLL_SECONDS = 0.0005
+
+# This process's last number of each server and sequence. It outlasts reset() and release().
+_last_granted: PerProcess[dict[tuple[object, str], int]] = PerProcess(dict)
 
 
 class Fetcher:
@@ -46,7 +51,11 @@ class Fetcher:
         self.busy_since = time.monotonic()
         try:
             with self.server.open() as table:
-                supply.receive(table.take(supply.name, self.server.place, size, supply.above))
+                granted, key = _last_granted.get(), (self.server.key, supply.name)
+                place = self.server.place
+                numbers = table.take(supply.name, place, size, supply.above, granted.get(key, 0))
+                granted[key] = numbers[-1]
+                supply.receive(numbers)
         except Exception as error:  # Any error is passed on to the callers that are waiting.
             news = self.failure is None
             self.failure, self.failed_at = error.with_traceback(None), time.monotonic()
@@ -67,6 +76,7 @@ class Supply:
         "_cap",
         "_received_at",
         "_size",
+        "_timed_out",
         "_timeout",
         "_turns",
         "above",
@@ -81,6 +91,7 @@ class Supply:
         self._turns = tuple(fetchers)  # The one that was asked longest ago comes first.
         self._cap = config.ticket_block
         self._timeout = config.lease_timeout
+        self._timed_out = False
         self._size = FIRST_BLOCK
         self._received_at = float("-inf")
 
@@ -90,13 +101,21 @@ class Supply:
         while not (numbers := self._in_hand(wanted)):
             # The wait starts afresh whenever a block arrives, even if other threads use it up.
             if time.monotonic() > max(began, self._received_at) + self._timeout:
+                self._timed_out = True
                 raise WorkerUnavailable(self._problem())
             for fetcher in self._turns:
                 if isinstance(fetcher.failure, ListChanged) and fetcher.failed_at >= began:
                     raise ListChanged(*fetcher.failure.args)
             self.order(wanted, urgent=True)
+            if self._timed_out and not self._is_worth_waiting(began) and not self.blocks:
+                raise WorkerUnavailable(self._problem())
             time.sleep(POLL_SECONDS)
         return numbers
+
+    def _is_worth_waiting(self, began: float) -> bool:
+        orders = filter(None, (fetcher.orders.get(self) for fetcher in self._turns))
+        fresh = any(asked_at >= began for _, asked_at in orders)
+        return (fresh and time.monotonic() < began + GRACE_SECONDS) or not self._timed_out
 
     def _in_hand(self, wanted: int) -> list[int]:
         while True:
@@ -115,6 +134,7 @@ class Supply:
 
     def receive(self, numbers: range) -> None:
         now = time.monotonic()
+        self._timed_out = False
         lasted, self._received_at = now - self._received_at, now
         if lasted < BLOCK_SECONDS:
             self._size = min(self._size * 2, self._cap)

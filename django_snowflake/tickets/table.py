@@ -2,6 +2,9 @@
 
 A number is granted once, because an acknowledged swap of `high_water` from old to new grants
 this server's numbers between the two, and no two servers have the same position.
+
+A server that has lost writes cannot know how far it had counted. So it grants nothing more until
+an operator has said where to go on.
 """
 
 from __future__ import annotations
@@ -11,8 +14,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from ..core.errors import WorkerUnavailable
 from ..core.text import MAX_ID
-from ..db.connections import Database, Refused, Session
+from ..db.connections import Database
+from ..db.session import Refused, Session
 
 FORMAT = 1
 TABLE = "django_snowflake_ticket"
@@ -25,6 +30,9 @@ COLUMNS = """
 HEADER = "#server"  # Its note is "token position count".
 ROSTER = "#roster"  # Its note is the token at each position.
 VACANT = "-"
+# The note of this row, and of each sequence's, says which copy of the table last wrote it.
+ORIGIN = "#origin"
+FORGOTTEN = "forgotten"  # The note of a sequence that a process has seen go backwards.
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +75,7 @@ class TicketTable:
         self._session = session
         self._quoted = session.dialect.quote(TABLE)
         self._select = f"SELECT name, high_water, note FROM {self._quoted}"
+        session.dialect.open_table(session, TABLE)
 
     def create(self) -> None:
         self._session.create(TABLE, COLUMNS)
@@ -96,7 +105,7 @@ class TicketTable:
 
     def high_waters(self) -> dict[str, int]:
         rows = self._session.read_if_exists(self._select) or ()
-        return {name: value for name, value, _ in rows if name not in (HEADER, ROSTER)}
+        return {name: value for name, value, _ in rows if not name.startswith("#")}
 
     def swap(self, old: Row | None, new: Row) -> bool:
         """The only write: replace `old` if nobody else has, or insert a row that is missing."""
@@ -111,30 +120,68 @@ class TicketTable:
             (*values, old.high_water, old.note),
         )
 
-    def take(self, name: str, place: Place, size: int, above: int) -> range:
-        """Be granted `size` numbers above `above`."""
+    def identity(self) -> str:
+        if (identity := self._session.identity(TABLE)) is None:
+            raise WorkerUnavailable(f"The ticket table in {self.alias!r} has gone.")
+        return identity.text
+
+    def origin(self) -> Row:
+        """The first process to ask records it."""
+        while (row := self.row(ORIGIN)) is None:
+            self.swap(None, Row(ORIGIN, 0, self.identity()))
+        return row
+
+    def stopped(self) -> list[str]:
+        """The sequences that may have lost writes. ORIGIN stands for any that has no row."""
+        rows = [Row(*values) for values in self._session.read_if_exists(self._select) or ()]
+        notes = {row.name: row.note for row in rows if row.name not in (HEADER, ROSTER)}
+        identity = self.identity() if notes else ""
+        usual = notes.get(ORIGIN, identity)
+        return [name for name, note in notes.items() if (note or usual) != identity]
+
+    def take(self, name: str, place: Place, size: int, above: int, granted: int) -> range:
+        """Be granted `size` numbers above `above`. `granted` is the caller's last from here."""
+        identity = self.identity()
         while True:
             old = self.row(name)
-            first = place.first_after(max(old.high_water if old else 0, above))
-            numbers = range(first, MAX_ID + 1, place.count)[:size]
-            if not numbers:
+            high_water = old.high_water if old else 0
+            # Release 1.0 leaves the note empty.
+            if ((old and old.note) or self.origin().note) != identity:
+                raise self._forgetful(name)
+            if high_water < granted:
+                self.swap(old, Row(name, granted, FORGOTTEN))
+                continue
+            numbers = range(place.first_after(max(high_water, above)), MAX_ID + 1, place.count)
+            if not (numbers := numbers[:size]):
                 raise Refused(f"The sequence {name!r} has reached {MAX_ID}. Use another.")
-            if self.swap(old, Row(name, numbers[-1])):
+            if self.swap(old, Row(name, numbers[-1], identity)):
+                # Behind a pooler, the database can be replaced between two statements.
+                if self.identity() != identity:
+                    raise self._forgetful(name)
                 return numbers
 
-    def advance(self, name: str, above: int) -> bool:
-        """Have a sequence go on above `above`. Returns whether it had to move."""
-        while above > (old.high_water if (old := self.row(name)) else 0):
-            if self.swap(old, Row(name, above)):
-                return True
-        return False
+    def _forgetful(self, name: str) -> Refused:
+        return Refused(
+            f"The ticket server {self.alias!r} has been failed over or restored, so it may have "
+            f"forgotten numbers of {name!r} that it gave out. Run `manage.py snowflake_ticket "
+            "resume --skip N`, with an N above how many it can have lost, or 0 if it lost none."
+        )
+
+    def advance(self, name: str, above: int, *, resume: bool = False) -> bool:
+        """Have a sequence go on above a number. Returns whether it had to move."""
+        while True:
+            old = self.row(name)
+            high_water, note = (old.high_water, old.note) if old else (0, "")
+            new = Row(name, max(high_water, above), self.identity() if resume else note)
+            if (new.high_water, new.note) == (high_water, note) or self.swap(old, new):
+                return above > high_water
 
 
 class TicketDatabase(Database):
     command = "snowflake_ticket"
     holds = "tickets"
     cure_for_unfit = (
-        "Name only PostgreSQL, MariaDB or SQLite file databases in "
+        "Name only PostgreSQL, MySQL, MariaDB or SQLite file databases in "
         'SNOWFLAKE["TICKET_SERVERS"] and SNOWFLAKE["LEASE_DATABASE"].'
     )
 

@@ -8,7 +8,7 @@ import threading
 import time
 from array import array
 from collections import Counter
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,7 @@ from tests.support.servers import Postgres
 from tests.support.site import Site
 
 PROCESSES, WORKER_IDS, TTL = 8, 4, 1.0
-FAULTS = {"kill": 3, "stop": 4, "clean exit": 2, "database crash": 1, "silence": 1}
+FAULTS = {"kill": 3, "stop": 4, "clean exit": 2, "database crash": 1, "silence": 1, "failover": 0.8}
 
 
 def issue_to_a_file(name):
@@ -34,14 +34,13 @@ def issue_to_a_file(name):
     sys.exit()
 
 
-def run(folder, *, faults, ids, seconds, seed=1):
+def run(folder, *, faults, ids, seconds, failovers, seed=1):
     """Go on until there have been enough of both faults and IDs, for `seconds` at the most."""
     chance, done, started = random.Random(seed), Counter(), time.monotonic()
-    with (
-        Postgres("synchronous_commit=off") as server,
-        Proxy(server.settings) as proxy,
-        Site(folder, proxy.settings) as site,
-    ):
+    with ExitStack() as stack:
+        server = stack.enter_context(Postgres("synchronous_commit=off"))
+        proxy = stack.enter_context(Proxy(server.settings))
+        site = stack.enter_context(Site(folder, proxy.settings))
         site.snowflake(LEASE_POOL=f"0-{WORKER_IDS - 1}", LEASE_TTL=TTL, LEASE_TIMEOUT=1)
 
         def start():
@@ -54,9 +53,12 @@ def run(folder, *, faults, ids, seconds, seed=1):
             return [process for process in running if (process.pid,) in rows]
 
         site.manage("snowflake_lease", "init")
+        standby = stack.enter_context(server.standby())
         running, stopped, silent_until = [start() for _ in range(PROCESSES)], {}, 0
         while (
-            done.total() < faults or sum(f.stat().st_size for f in folder.glob("*.ids")) < 8 * ids
+            done.total() < faults
+            or done["failover"] < failovers
+            or sum(f.stat().st_size for f in folder.glob("*.ids")) < 8 * ids
         ):
             time.sleep(chance.uniform(0.2, 0.7))
             now = time.monotonic()
@@ -71,6 +73,13 @@ def run(folder, *, faults, ids, seconds, seed=1):
             if fault == "database crash":
                 server.crash()
                 server.start()
+            elif fault == "failover":
+                standby.fall_behind()
+                time.sleep(chance.uniform(0, 2) * TTL)
+                server.__exit__()
+                standby.promote()
+                proxy.point_at(standby.settings)
+                server, standby = standby, stack.enter_context(standby.standby())
             elif fault == "silence":
                 proxy.mode, silent_until = "silent", now + chance.uniform(0.3, 1.5) * TTL
             elif not (victims := [process for process in holders() if process not in stopped]):
@@ -106,6 +115,6 @@ def audit(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        figures = run(Path(scratch), faults=1000, ids=100_000_000, seconds=3600)
+        figures = run(Path(scratch), faults=1000, ids=100_000_000, seconds=3600, failovers=50)
     print(figures)
     raise SystemExit(any(figures[key] for key in ("duplicates", "shared ticks", "out of order")))

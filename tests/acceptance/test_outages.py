@@ -49,6 +49,7 @@ def test_ids_last_until_the_window_ends_and_return_with_the_database(site, fault
                     calls = [callers.submit(next_id) for _ in range(8)]
                     assert all(type(call.exception()) is WorkerUnavailable for call in calls)
                     most.append(resources())
+                    time.sleep(1)
             return (
                 max(most)[0],
                 max(files for _, files in most),

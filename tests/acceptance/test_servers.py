@@ -7,14 +7,18 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from urllib.request import urlopen
 
 import pytest
+from django.db import connection, transaction
+from redis import Redis as RedisClient
+from rq import Queue
 
-from django_snowflake import decode, status
+from django_snowflake import decode, next_id, release, status
 from tests.conftest import on
 from tests.processes.test_uniqueness import assert_unique
+from tests.support.docs import blocks, save
 from tests.support.process import together
 from tests.support.remote import app
 from tests.support.servers import PgBouncer, Redis, free_port, listening, wait_for
@@ -51,7 +55,8 @@ def running(site, command, **env):
     try:
         yield server
     finally:
-        os.killpg(server.pid, signal.SIGKILL)
+        with suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGKILL)
         server.wait()
         print((site.folder / "log").read_text()[-3000:])
 
@@ -125,3 +130,39 @@ def test_through_pgbouncer_in_transaction_mode(site):
         assert_unique(together(processes, write_slowly))
         assert all(together(processes, lambda: status().leases_renewed))
         assert bouncer.sql("SHOW statement_timeout") == [("0",)]  # Nothing was left behind.
+
+
+@on("postgresql")
+@pytest.mark.parametrize(("worker_class", "pool"), [("rq.Worker", "0-9"), ("app.rq.Worker", "0")])
+def test_rq_which_forks_for_each_job(site, worker_class, pool):
+    site.snowflake(LEASE_POOL=pool, LEASE_TTL=600)
+    site.install("jobs.py", "rq_jobs")
+    for _, code in blocks("docs/how-to/deploy.md"):
+        save(code, site.folder)
+    with Redis() as redis:
+        queue = Queue(connection=RedisClient("127.0.0.1", redis.port))
+        jobs = [queue.enqueue("jobs.issue") for _ in range(30)]
+        command = f"rq worker --burst --url redis://127.0.0.1:{redis.port} -w {worker_class}"
+        with running(site, command, PYTHONWARNINGS="") as worker:
+            assert worker.wait(240) == 0
+        results = [job.return_value() for job in jobs]
+        queue.connection.close()
+    assert len({pid for pid, _ in results}) == len({id_ for _, id_ in results}) == 30
+    assert site.process()(next_id) > 0
+
+
+@on("postgresql", "mariadb")
+def test_django_db_connection_pool_is_bypassed(site):
+    engine = site.database["ENGINE"].replace("django.db", "dj_db_conn_pool")
+    pool = {"POOL_SIZE": 1, "MAX_OVERFLOW": 0, "TIMEOUT": 30}
+    site.use(site.database | {"ENGINE": engine, "POOL_OPTIONS": pool})
+    site.migrate()
+
+    @site.process()
+    def _():
+        next_id()
+        release()
+        with transaction.atomic():  # It has the pool's only connection.
+            app.Post.objects.create()
+        if connection.vendor == "mysql":  # It has not inherited a private connection's timeout.
+            connection.cursor().execute("SELECT SLEEP(5.5)")

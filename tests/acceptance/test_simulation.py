@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
@@ -9,6 +11,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from django_snowflake.leases import protocol
 from django_snowflake.sources.from_lease import LeasedSource
 from tests.support.simulation import TTL_MS, Duplicate, Process, RenewedAfterRelease, World
 
@@ -16,6 +19,7 @@ who = st.integers(0, 2)
 worker_ids = st.integers(0, 1)
 spans = st.sampled_from([1, 7, TTL_MS // 3, TTL_MS + 20, 5 * TTL_MS])
 steps = st.builds(lambda span, sign: span * sign, spans | st.just(10**7), st.sampled_from([1, -1]))
+writes = st.sampled_from([0, 1, 2, 5, 1000])
 others = st.lists(
     st.tuples(st.sampled_from(["beat", "issue", "release", "wait", "revoke"]), who),
     min_size=1,
@@ -90,6 +94,13 @@ class Simulation(RuleBasedStateMachine):
     def crash(self, index):
         self.world.processes[index] = Process(self.world)
 
+    @invariant()
+    def nothing_is_issued_twice(self):
+        self.world.everybody_issues(ticks=2)
+        self.world.check()
+
+
+class WithWrongClocks(Simulation):
     @rule(worker_id=worker_ids, reserve=st.booleans())
     def operator(self, worker_id, reserve):
         (self.world.reserve if reserve else self.world.operator_release)(worker_id)
@@ -106,15 +117,46 @@ class Simulation(RuleBasedStateMachine):
         else:
             process.wall_error += step
 
+
+class WithFailovers(Simulation):
+    """Keeping clear of lost grants needs a sound clock, and no reservation to be lost."""
+
+    @rule(writes_lost=writes, twice=st.booleans())
+    def fail_over(self, writes_lost, twice):
+        self.world.fail_over(writes_lost)
+        if twice:
+            for process in self.world.processes:
+                process.beat()
+            self.world.everybody_issues(ticks=3)
+            self.world.fail_over(writes_lost)
+
+    @rule(
+        index=who,
+        span=spans,
+        when=st.sampled_from(["before", "after"]),
+        lost=writes,
+        actions=others,
+    )
+    def fail_over_during_a_pause(self, index, span, when, lost, actions):
+        def run():
+            self.meanwhile(actions)()
+            self.world.fail_over(lost)
+
+        self.world.processes[index].link.meanwhile = run
+        self.beat(index, span, f"pause {when}")
+
+    @rule(worker_id=worker_ids)
+    def revoke(self, worker_id):
+        self.world.operator_release(worker_id)
+
     @invariant()
-    def nothing_is_issued_twice(self):
-        self.world.everybody_issues(ticks=2)
-        self.world.check()
+    def no_id_is_more_than_a_ttl_ahead(self):
+        assert self.world.furthest_ahead <= (TTL_MS if self.world.generation else 0) + 2
 
 
-def simulate(examples, **options):
+def simulate(examples, machine=WithWrongClocks, **options):
     run_state_machine_as_test(
-        lambda: Simulation(**options),
+        lambda: machine(**options),
         settings=settings(
             max_examples=examples,
             stateful_step_count=40,
@@ -129,9 +171,10 @@ def without(comparison):
     return lambda sql: sql.replace(f"AND {comparison} = %s", "AND %s IS NOT NULL")
 
 
-def test_no_id_is_issued_twice():
+@pytest.mark.parametrize("machine", [WithWrongClocks, WithFailovers])
+def test_no_id_is_issued_twice(machine):
     issued = []
-    simulate(300, issued=issued)
+    simulate(300, machine, issued=issued)
     assert sum(issued) > 3000  # It is not safe merely because nobody gets an ID.
 
 
@@ -150,3 +193,13 @@ def test_it_finds_a_missing_token_comparison(monkeypatch):
     monkeypatch.setattr(World, "reserve", lambda *args: None)  # That would end in a duplicate.
     with pytest.raises(RenewedAfterRelease):
         simulate(2000, mutate=without("token"))
+
+
+def test_it_finds_a_missing_fence(monkeypatch):
+    monkeypatch.setattr(protocol, "current_generation", without_fence(protocol.current_generation))
+    with pytest.raises(Duplicate):
+        simulate(2000, WithFailovers)
+
+
+def without_fence(read):
+    return lambda *args, **kwargs: replace(read(*args, **kwargs), fence=0)

@@ -72,7 +72,7 @@ def test_with_djangos_pool_exhausted(site):
 def test_a_lease_never_blocks_dropping_the_database(site, postgresql):
     site.process()(next_id)
     postgresql.sql(f"DROP DATABASE {site.database['NAME']}")
-    assert not postgresql.sql(f"SELECT FROM pg_database WHERE datname = '{site.database['NAME']}'")
+    assert not postgresql.sql(f"SELECT 1 FROM pg_database WHERE datname = '{site.database['NAME']}'")
 
 
 @on("postgresql")
@@ -88,7 +88,7 @@ def test_lease_writes_are_durable_whatever_the_server_says(site, postgresql):
     postgresql.sql(f"ALTER DATABASE {name} SET synchronous_commit = off")
     site.manage("snowflake_lease", "init")
     check = "CHECK (current_setting('synchronous_commit') = 'on')"
-    postgresql.sql(f"ALTER TABLE django_snowflake_lease ADD {check}", name)
+    postgresql.sql(f"ALTER TABLE django_snowflake_lease ADD {check} NOT VALID", name)
     assert type(site.process()(try_to_lease)) is int
 
 

@@ -10,7 +10,7 @@ from .servers import free_port
 
 class Proxy:
     def __init__(self, settings):
-        self._target = (settings["HOST"] or "127.0.0.1", int(settings["PORT"] or 5432))
+        self.point_at(settings)
         self._listener = socket.create_server(("127.0.0.1", free_port()))
         self.settings = settings | {"HOST": "127.0.0.1", "PORT": self._listener.getsockname()[1]}
         self.mode = "open"  # Or "refusing", "silent", or "deaf": silent once a query is sent.
@@ -18,6 +18,10 @@ class Proxy:
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._listener, selectors.EVENT_READ)
         self._thread = threading.Thread(target=self._run, daemon=True)
+
+    def point_at(self, settings):
+        """New connections go to this server, as after a failover."""
+        self._target = (settings["HOST"] or "127.0.0.1", int(settings["PORT"] or 5432))
 
     @property
     def connections(self):

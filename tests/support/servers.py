@@ -9,7 +9,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -82,7 +82,7 @@ class Server:
                 self.command(),
                 user=self.user,
                 cwd=self.folder,
-                env=os.environ | self.env,
+                env=os.environ | {"HOME": str(self.folder)} | self.env,
                 stdout=output,
                 stderr=output,
             )
@@ -96,6 +96,11 @@ class Server:
     def answers(self):
         return listening(self.port)
 
+    def restart(self):
+        self.process.terminate()
+        self.process.wait(60)
+        self.start()
+
     def crash(self):
         self.process.send_signal(self.crash_signal)
         self.process.wait(60)
@@ -106,7 +111,7 @@ class Server:
 
     def __exit__(self, *exc_info):
         self.crash()
-        shutil.rmtree(self.folder)
+        shutil.rmtree(self.folder, ignore_errors=True)
 
 
 class Sql:
@@ -159,13 +164,41 @@ class Postgres(PostgresAt, Server):
     def at(port):
         return PostgresAt(f"postgres://postgres@127.0.0.1:{port}/postgres")
 
-    def __init__(self, *options):
+    def __init__(self, *options, primary=None):
+        """With a `primary`, this is a streaming standby of it."""
         self.binaries = Path(program("initdb")).resolve().parent
         Server.__init__(self)
         self.settings = self.at(self.port).settings
         self.options = ("listen_addresses=127.0.0.1", "unix_socket_directories=", *options)
-        initdb = self.binaries / "initdb"
-        self.prepare(initdb, "-NU", "postgres", "-Atrust", "-EUTF8", "--no-locale", "data")
+        self._given = options
+        if primary:
+            address = f"postgres://postgres@127.0.0.1:{primary.port}?application_name=spare"
+            self.prepare(self.binaries / "pg_basebackup", "-NRcfast", "-Ddata", "-d", address)
+        else:
+            initdb = self.binaries / "initdb"
+            self.prepare(initdb, "-NU", "postgres", "-Atrust", "-EUTF8", "--no-locale", "data")
+
+    def standby(self):
+        return Postgres(*self._given, primary=self)
+
+    def fall_behind(self):
+        """Stop receiving the primary's writes."""
+        self.sql("ALTER SYSTEM SET primary_conninfo = ''")
+        self.sql("SELECT pg_reload_conf()")
+        wait_for(lambda: not self.sql("SELECT 1 FROM pg_stat_wal_receiver"))
+
+    def promote(self):
+        self.sql("SELECT pg_promote(false)")
+        wait_for(lambda: self.sql("SELECT NOT pg_is_in_recovery()")[0][0])
+
+    def dump(self, database):
+        self.prepare(self.binaries / "pg_dump", "-Fc", "-fdump", self._url(database))
+
+    def restore(self, database):
+        self.prepare(self.binaries / "pg_restore", "--clean", "-d", self._url(database), "dump")
+
+    def _url(self, database):
+        return f"postgres://postgres@127.0.0.1:{self.port}/{database}"
 
     def command(self):
         options = [f"--{option}" for option in ("fsync=off", *self.options)]
@@ -192,23 +225,36 @@ class MariaDB(MariaDBAt, Server):
     crash_signal = SIGKILL
     at = MariaDBAt
 
+    FOLLOW = (
+        "CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_USER = 'root', MASTER_PORT = {}, "
+        "MASTER_LOG_FILE = '{}', MASTER_LOG_POS = {}"
+    )
+    LOG_POSITION = "SHOW MASTER STATUS"
+
     @staticmethod
-    def installed():
-        return find_program("mariadbd") and find_spec("MySQLdb")
+    def binary():
+        return find_program("mariadbd")
+
+    @classmethod
+    def installed(cls):
+        return cls.binary() and find_spec("MySQLdb")
 
     def __init__(self, *options):
         if not self.installed():
-            missing("MariaDB, or its driver mysqlclient,")
+            missing(f"{type(self).__name__}, or its driver mysqlclient,")
         Server.__init__(self)
         MariaDBAt.__init__(self, self.port)
         self.options = ["--no-defaults", f"--datadir={self.folder}/data", f"--tmpdir={self.folder}"]
         self.options += ["--innodb-log-file-size=16M", *options]
+        self.initialize()
+
+    def initialize(self):
         install = program("mariadb-install-db")
         self.prepare(install, *self.options, "--auth-root-authentication-method=normal")
 
     def command(self):
         return [
-            program("mariadbd"),
+            self.binary(),
             *self.options,
             f"--port={self.port}",
             f"--socket={self.folder}/socket",
@@ -217,9 +263,47 @@ class MariaDB(MariaDBAt, Server):
             "--default-time-zone=+09:00",  # Anything that assumes UTC is then nine hours off.
         ]
 
+    def follow(self, primary):
+        """Replicate what the primary writes from now on."""
+        self.sql(self.FOLLOW.format(primary.port, *primary.sql(self.LOG_POSITION)[0][:2]))
+        self.sql("START REPLICA")
+
+    def fall_behind(self):
+        self.sql("STOP REPLICA")
+
+    def promote(self):
+        self.sql("RESET REPLICA ALL")
+
+    def dump(self, database):
+        self.prepare(program("mariadb-dump"), *self._address(), "--result-file=dump", database)
+
+    def restore(self, database):
+        self.prepare(program("mariadb"), *self._address(), "--execute=source dump", database)
+
+    def _address(self):
+        return "--no-defaults", "--host=127.0.0.1", f"--port={self.port}", "--user=root"
+
     def load_time_zone(self, name):
         command = [program("mariadb-tzinfo-to-sql"), f"/usr/share/zoneinfo/{name}", name]
         self.sql(subprocess.check_output(command, text=True))
+
+
+class MySQL(MariaDB):
+    FOLLOW = (
+        "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_USER = 'root', "
+        "SOURCE_PORT = {}, SOURCE_LOG_FILE = '{}', SOURCE_LOG_POS = {}"
+    )
+    LOG_POSITION = "SHOW BINARY LOG STATUS"
+
+    @staticmethod
+    def binary():
+        """MariaDB installs a mysqld too, as a link to its own program."""
+        found = os.environ.get("MYSQLD") or find_program("mysqld")
+        return found if found and Path(found).resolve().name == "mysqld" else None
+
+    def initialize(self):
+        self.options += ["--loose-mysqlx=OFF", "--performance-schema=OFF"]
+        self.prepare(self.binary(), *self.options, "--initialize-insecure")
 
 
 class PgBouncer(PostgresAt, Server):
@@ -287,3 +371,24 @@ class FakeClock:
         draft = self._file.with_suffix(".new")
         draft.write_text(f"{seconds:+f}\n")
         draft.replace(self._file)
+
+
+@contextmanager
+def citus_nodes(count):
+    """Servers that have the extension, but are no cluster yet. No distribution packages it."""
+    binaries = Path(program("initdb")).resolve().parent
+    shared = subprocess.check_output([binaries / "pg_config", "--sharedir"], text=True).strip()
+    if not Path(shared, "extension/citus.control").exists():
+        pytest.skip("the PostgreSQL extension Citus is not installed")
+    options = ["shared_preload_libraries=citus", "wal_level=logical"]
+    options += ["citus.enable_statistics_collection=off"]
+    with ExitStack() as stack:
+        yield [stack.enter_context(Postgres(*options)) for _ in range(count)]
+
+
+def join_citus(coordinator, *workers):
+    for node in (coordinator, *workers):
+        node.sql("CREATE EXTENSION IF NOT EXISTS citus")
+    coordinator.sql(f"SELECT citus_set_coordinator_host('127.0.0.1', {coordinator.port})")
+    for worker in workers:
+        coordinator.sql(f"SELECT citus_add_node('127.0.0.1', {worker.port})")

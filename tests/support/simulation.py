@@ -15,14 +15,16 @@ from django.db.backends.utils import CursorWrapper
 from django_snowflake import Layout, WorkerUnavailable, conf
 from django_snowflake.core.clock import Host
 from django_snowflake.core.generator import Generator, NotYet
-from django_snowflake.db.connections import Refused, Session
-from django_snowflake.db.dialects import SQLite
+from django_snowflake.db.dialect import Identity
+from django_snowflake.db.session import Refused, Session
+from django_snowflake.db.sqlite import SQLite
 from django_snowflake.leases.events import Events
 from django_snowflake.leases.pool import Pool
 from django_snowflake.leases.table import RESERVED, LeaseTable
 from django_snowflake.sources.from_lease import LeasedSource
 
 TTL_MS = 300
+EXPECTED_FAILURES = ("no answer", "All ", "The lease database ")
 
 
 class Duplicate(AssertionError):
@@ -50,6 +52,9 @@ class Link(Session):
         self.world.time += 0.1
         return self.world.database_time
 
+    def identity(self, table):
+        return Identity(str(self.world.generation))
+
     def write(self, sql, params=()):
         fault, self.fault = self.fault, None
         sql = self.world.mutate(sql)
@@ -60,6 +65,7 @@ class Link(Session):
         if fault in ("lost", "late"):
             raise WorkerUnavailable("no answer")
         acknowledged = super().write(sql, params)
+        self.world.take_snapshot()
         if fault == "pause after":
             self.meanwhile()
         if fault == "unacknowledged":
@@ -97,6 +103,10 @@ class Process:
         self.pause = None  # How many clock readings to go, and what happens then.
         self.heartbeats = []
         self.generator = Generator(self.new_source(0), self.monotonic)
+
+    @property
+    def lease(self):
+        return self.generator.newest().source.lease
 
     def new_source(self, after):
         def background(name, step):
@@ -151,10 +161,14 @@ class World:
         )
         self.wrapper.connection.isolation_level = None
         self.cursor = CursorWrapper(self.wrapper.create_cursor(), self.wrapper)
+        self.generation, self.snapshots = 0, []
         self.pool = Pool(LeaseTable(Link(self), self.config.lease_table), self.config)
         self.pool.table.require(layout)
+        self.pool.create_table()
+        del self.snapshots[:-1]
         self.in_flight = []
         self.issued = set()
+        self.furthest_ahead = 0
         self.revoked = set()
         self.outsiders = {}  # For each reserved worker ID, the time up to which it is used.
         self.violation = None  # Kept for later, since a heartbeat catches whatever is raised.
@@ -167,11 +181,23 @@ class World:
     def database_time(self):
         return self.time + self.database_error
 
+    def take_snapshot(self):
+        self.snapshots.append(self.wrapper.connection.serialize())
+
+    def fail_over(self, writes_lost):
+        """Another server takes over, with the table as it was that many writes ago."""
+        del self.snapshots[max(1, len(self.snapshots) - writes_lost) :]
+        self.wrapper.connection.deserialize(self.snapshots[-1])
+        self.generation += 1
+        self.revoked.clear()
+
     def record(self, ids):
         for id_ in ids:
             if id_ in self.issued:
                 self.violation = Duplicate(self.config.layout.decode(id_))
             self.issued.add(id_)
+            issued_for = self.config.layout.decode(id_).created_at.timestamp() * 1000
+            self.furthest_ahead = max(self.furthest_ahead, issued_for - self.database_time)
 
     def everybody_issues(self, ticks):
         layout = self.config.layout
@@ -207,4 +233,4 @@ class World:
                 raise RenewedAfterRelease(row)
         for process in self.processes:  # No error of the simulation's own has been swallowed.
             failure = process.generator.newest().source._failure
-            assert not failure or failure.startswith(("no answer", "All ")), failure
+            assert not failure or failure.startswith(EXPECTED_FAILURES), failure

@@ -5,7 +5,8 @@ from django.core.management.base import CommandError, CommandParser
 
 from ... import conf
 from ...core.bits import to_datetime
-from ...db.connections import Database, create_sql
+from ...db.connections import Database
+from ...db.session import create_sql
 from ...leases.pool import open_pool, wait_until
 from ...leases.table import COLUMNS, RESERVED, Row, State, row_name, shard_row
 from ..base import ActionCommand, AddAction, printable
@@ -96,7 +97,7 @@ class Command(ActionCommand):
             self.stdout.write(f"{create_sql(dialect, config.lease_table, COLUMNS)};")
             return
         with open_pool() as pool:
-            pool.table.create()
+            pool.create_table()
         self.stdout.write(f"The lease table {config.lease_table} is ready.")
 
 
@@ -112,6 +113,6 @@ def _describe(row: Row, now: int) -> dict[str, object]:
         "host": row.host or None,
         "pid": row.pid or None,
         "heartbeat_at": to_datetime(row.heartbeat_at) if row.heartbeat_at else None,
-        "expires_at": None if row.token == RESERVED else to_datetime(row.reserved_until),
+        "expires_at": None if row.token == RESERVED else to_datetime(row.held_until),
         "note": row.note,
     }

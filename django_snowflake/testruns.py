@@ -1,0 +1,50 @@
+"""Telling a project's test run, whose IDs need no lease, from a process that writes live data."""
+
+import sys
+import threading
+from types import FrameType
+
+from django.db import connections
+
+_RUNNERS = ("_pytest.", "django.test.runner", "unittest.")
+
+real_workers_wanted = 0  # How many django_snowflake.testing.real_workers() are open.
+_configured_names: dict[str, object] = {}
+_set_up_by_runner: object = None
+
+
+def note_database_names() -> None:
+    """Called at start-up, before a test runner can have replaced them."""
+    for alias, entry in connections.settings.items():
+        _configured_names.setdefault(alias, entry["NAME"])
+
+
+def under_test() -> bool:
+    global _set_up_by_runner  # noqa: PLW0603
+    # Not mail.outbox, which the locmem e-mail backend sets in production too.
+    state = getattr(sys.modules.get("django.test.utils"), "_TestState", None)
+    environment = getattr(state, "saved_data", None)
+    if environment is None or real_workers_wanted:
+        return False
+    # Django's tutorial has people set up the test environment in a shell, on their live database.
+    if environment is not _set_up_by_runner:
+        if not _runner_is_running():
+            return _has_only_test_databases()
+        _set_up_by_runner = environment
+    return True
+
+
+def _runner_is_running() -> bool:
+    main = sys._current_frames().get(threading.main_thread().ident or 0)
+    frame: FrameType | None
+    for frame in (sys._getframe(), main):
+        while frame:
+            if str(frame.f_globals.get("__name__")).startswith(_RUNNERS):
+                return True
+            frame = frame.f_back  # noqa: PLW2901
+    return False
+
+
+def _has_only_test_databases() -> bool:
+    entries = connections.settings.items()
+    return all(_configured_names.get(alias, e["NAME"]) != e["NAME"] for alias, e in entries)

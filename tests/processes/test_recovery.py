@@ -1,0 +1,226 @@
+"""What a process does while it cannot lease, and when it has no need to."""
+
+import os
+import re
+import sqlite3
+import threading
+import time
+from contextlib import closing
+
+import pytest
+from django.db import connection, connections
+
+from django_snowflake import decode, next_id, release, status
+from django_snowflake.tickets import next_ticket
+from tests.conftest import on
+from tests.support.process import RemoteError, seconds_until_refused
+from tests.support.proxy import Proxy
+from tests.support.remote import app
+from tests.support.servers import AS_ROOT, wait_for
+
+
+def ready():
+    return status().ready
+
+
+@on("postgresql")
+@pytest.mark.parametrize("fault", ["refusing", "silent"])
+def test_after_one_timeout_calls_fail_at_once_and_the_process_comes_back_by_itself(site, fault):
+    with Proxy(site.database) as proxy:
+        site.use(proxy.settings)
+        site.snowflake(LEASE_TIMEOUT=0.8)
+        process = site.process()
+        assert process(ready)
+        proxy.mode = fault
+        for ask in (lambda: app.Post().pk, lambda: next_ticket("t")):
+            waits = [process(seconds_until_refused, ask)[0] for _ in range(4)]
+            assert waits[0] > 0.7 > sum(waits[1:])
+        assert not process(ready)
+        proxy.mode = "open"
+        wait_for(lambda: process(ready))
+        assert process(lambda: status().last_error) is None
+
+
+def test_a_state_file_that_is_mended_makes_the_process_ready_again(site):
+    site.snowflake(WORKER_ID=7, STATE_DIR=str(site.folder))
+    site.write("worker-7.state", "damaged")
+    process = site.process()
+    process(seconds_until_refused, next_id)
+    assert not process(ready)
+    (site.folder / "worker-7.state").unlink()
+    assert process(ready)
+
+
+def test_a_lease_starts_short_and_grows_to_the_ttl(site):
+    site.snowflake(LEASE_TTL=3)
+    process = site.process()
+    assert process(lambda: next_id() and status().seconds_left) <= 1.01
+    wait_for(lambda: process(lambda: status().seconds_left) > 2)
+
+
+def test_forks_that_never_release_do_not_use_up_the_pool(site):
+    site.snowflake(LEASE_POOL="0-7", LEASE_TTL=600)
+
+    def run_jobs():
+        for _ in range(12):
+            if (pid := os.fork()) == 0:
+                try:
+                    os._exit(next_id() < 0)
+                finally:
+                    os._exit(1)
+            assert os.waitpid(pid, 0)[1] == 0
+        return next_id()
+
+    assert site.process()(run_jobs) > 0
+
+
+def test_an_idle_lease_is_given_back_and_a_later_id_takes_a_new_one(site):
+    site.snowflake(LEASE_IDLE=0.3)
+    process = site.process()
+    first = process(next_id)
+    wait_for(lambda: process(lambda: (status().mode, threading.active_count())) == ["idle", 1])
+    assert site.leases()[decode(first).worker_id]["state"] == "free"
+    assert process(next_id) > first
+    assert process(lambda: release() or (status().mode, status().ready)) == ["idle", True]
+
+
+@on("mariadb")
+def test_a_rotated_password_is_used_and_a_wrong_one_is_named(site, mariadb):
+    user = site.database["NAME"]
+    mariadb.sql(f"GRANT ALL ON {user}.* TO {user}@localhost IDENTIFIED BY 'first'")
+    site.use(site.database | {"USER": user, "PASSWORD": "first"})
+    site.snowflake(LEASE_TTL=0.3, LEASE_TIMEOUT=0.5, TICKET_BLOCK=1)
+    process = site.process()
+    process(lambda: (next_id(), next_ticket("t")))
+    mariadb.sql(f"ALTER USER {user}@localhost IDENTIFIED BY 'second'")
+    wait_for(lambda: not process(ready))
+    assert "refused the user or the password" in process(seconds_until_refused, next_id)[1]
+    process(lambda: connection.settings_dict.update(PASSWORD="second"))
+    assert process(lambda: next_id() and next_ticket("t")) == 2
+
+
+@on("postgresql")
+@pytest.mark.parametrize(
+    ("code", "times", "message"),
+    [("40001", 3, None), ("40001", 10**6, "write conflicts"), ("53100", 10**6, "full disk")],
+)
+def test_a_write_conflict_is_retried_quietly_and_other_faults_are_named(
+    site, postgresql, code, times, message
+):
+    site.snowflake(LEASE_TIMEOUT=0.5)
+    site.manage("snowflake_lease", "init")
+    postgresql.sql(
+        f"""
+        CREATE SEQUENCE tries;
+        CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            IF nextval('tries') <= {times} THEN RAISE SQLSTATE '{code}'; END IF;
+            RETURN NEW;
+        END $$;
+        CREATE TRIGGER fail BEFORE INSERT ON django_snowflake_lease FOR ROW EXECUTE FUNCTION fail()
+        """,
+        site.database["NAME"],
+    )
+    process = site.process()
+    if message:
+        process(seconds_until_refused, next_id)
+        assert message in wait_for(lambda: process(lambda: status().last_error))
+    else:
+        assert process(lambda: next_id() and status().failures) == 0
+        assert process.log == ""
+
+
+@on("postgresql")
+def test_a_server_with_no_connection_to_spare_is_named(site, postgresql):
+    role = site.database["NAME"]
+    postgresql.sql(f"CREATE ROLE {role} LOGIN PASSWORD 'x' CONNECTION LIMIT 0")
+    site.use(site.database | {"USER": role, "PASSWORD": "x"})
+    site.snowflake(LEASE_TIMEOUT=0.5)
+    assert "no connection to spare" in site.refusal("snowflake", "new")
+
+
+def test_a_read_only_folder_is_named(site):
+    site.snowflake(LEASE_TIMEOUT=0.3)
+    process = site.process()
+
+    @process
+    def _():
+        connections["default"]  # Its backend is imported while the files can still be read.
+        site_folder = os.open(".", os.O_RDONLY)
+        os.fchmod(site_folder, 0o555)
+        if AS_ROOT:  # Root may write anywhere.
+            os.seteuid(65534)
+
+    message = process(seconds_until_refused, next_id)[1]
+    process(os.seteuid, os.geteuid())
+    site.folder.chmod(0o755)
+    assert "write to the database's folder" in message
+
+
+@on("postgresql")
+def test_a_table_in_mid_restore_is_neither_used_nor_made_again(site, postgresql):
+    def sql(statement):
+        return postgresql.sql(statement, site.database["NAME"])
+
+    site.snowflake(LEASE_TTL=0.3, LEASE_TIMEOUT=0.3)
+    process = site.process()
+    process(next_id)
+    for step, cause in [
+        ("ALTER TABLE django_snowflake_lease RENAME TO gone", "has gone"),
+        ("CREATE TABLE django_snowflake_lease AS SELECT * FROM gone", "no primary key"),
+    ]:
+        sql(step)
+        wait_for(lambda cause=cause: cause in (process(lambda: status().last_error) or ""))
+    sql("ALTER TABLE django_snowflake_lease ADD PRIMARY KEY (worker_id)")
+    wait_for(lambda: "may have lost writes" in process.log)
+
+
+@on("postgresql")
+def test_a_server_that_will_not_say_which_it_is_still_serves(site, postgresql):
+    role = site.database["NAME"]
+    site.manage("snowflake_lease", "init")
+    postgresql.sql(
+        f"CREATE ROLE {role} LOGIN PASSWORD 'x'; GRANT ALL ON django_snowflake_lease TO {role}; "
+        "REVOKE EXECUTE ON FUNCTION pg_current_wal_lsn FROM PUBLIC",
+        site.database["NAME"],
+    )
+    site.use(site.database | {"USER": role, "PASSWORD": "x"})
+    assert site.process()(lambda: [next_id(), time.sleep(0.5), status().failures][2]) == 0
+
+
+def test_a_process_notices_that_a_file_has_gone_back(site):
+    site.snowflake(LEASE_TTL=0.6, LEASE_TIMEOUT=0.3, TICKET_BLOCK=1)
+    process = site.process()
+    assert process(lambda: [next_id() and next_ticket("t") for _ in range(3)]) == [1, 2, 3]
+    with closing(sqlite3.connect(f"{site.database['NAME']}-snowflake")) as file, file:
+        file.execute("UPDATE django_snowflake_ticket SET high_water = 1 WHERE name = 't'")
+        file.execute("DELETE FROM django_snowflake_lease WHERE worker_id >= 0")
+    for asking in (process, site.process()):
+        with pytest.raises(RemoteError, match="snowflake_ticket resume"):
+            asking(next_ticket, "t")
+    wait_for(lambda: "may have lost writes" in process.log)
+    assert re.search("whole number", site.refusal("snowflake_ticket", "resume", "--skip", "many"))
+    site.manage("snowflake_ticket", "resume", "--skip", 10)
+    assert site.process()(next_ticket, "t") == 14
+
+
+def test_the_test_environment_in_a_shell_still_leases(site):
+    site.process()(next_ticket, "t")
+
+    def as_the_tutorial_teaches():
+        from django.test.utils import setup_databases, setup_test_environment
+
+        setup_test_environment()
+        live = next_id() and status().mode, next_ticket("t")
+        setup_databases(0, interactive=False)  # A test runner of the project's own.
+        time.sleep(0.01)
+        return live, next_id() and status().mode
+
+    (mode, ticket), mode_on_test_databases = site.process()(as_the_tutorial_teaches)
+    assert (mode, ticket > 1, mode_on_test_databases) == ("leased", True, "memory")
+
+
+@pytest.mark.parametrize("options", [{"WORKER_ID": 7}, {"LEASE_POOL": "0"}])
+def test_a_test_and_its_subprocess_have_different_worker_ids(site, options):
+    site.snowflake(**options)
+    site.install("app/tests.py", "tests_with_a_subprocess")
+    site.manage("test", "app")

@@ -1,0 +1,62 @@
+"""Processes that issue IDs without a break, and an audit of what they issued."""
+
+import threading
+import time
+from collections import Counter
+
+from django_snowflake import decode, next_id, next_ids, status
+
+from .process import together
+from .remote import kept
+from .servers import wait_for
+
+
+def _start():
+    def issue():
+        while not kept.stop.wait(0.001):
+            try:
+                ids = [next_id(), *next_ids(20)]
+            except Exception as error:
+                kept.errors.append(repr(error))
+            else:
+                kept.ticks.update(id_ >> 12 for id_ in ids)
+                kept.ahead = max(kept.ahead, decode(ids[-1]).created_at.timestamp() - time.time())
+                kept.rounds += 1
+
+    kept.ticks, kept.errors, kept.ahead, kept.rounds = set(), [], 0, 0
+    kept.stop, kept.thread = threading.Event(), threading.Thread(target=issue)
+    kept.thread.start()
+
+
+def _stop():
+    kept.stop.set()
+    kept.thread.join()
+    return list(kept.ticks), kept.errors, kept.ahead
+
+
+def start(site, count, **env):
+    processes = [site.process(**env) for _ in range(count)]
+    together(processes, _start)
+    await_progress(processes)
+    return processes
+
+
+def await_progress(processes):
+    for process in processes:
+        enough = process(lambda: kept.rounds) + 20
+        wait_for(lambda p=process, n=enough: p(lambda: kept.rounds) > n, what="more IDs")
+
+
+def await_long_leases(processes, seconds):
+    wait_for(lambda: min(together(processes, lambda: status().seconds_left)) > seconds)
+
+
+def finish(processes):
+    """Asserts that no call failed and no tick was shared. Returns how far ahead IDs were dated."""
+    results = together(processes, _stop)
+    errors = {error for _, errors, _ in results for error in errors}
+    assert not errors, errors
+    owners = Counter(tick for ticks, _, _ in results for tick in ticks)
+    shared = sum(count > 1 for count in owners.values())
+    assert not shared, f"{shared} ticks were shared"
+    return max(ahead for _, _, ahead in results)
