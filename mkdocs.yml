@@ -15,6 +15,7 @@ nav:
       - how-to/deploy.md
       - how-to/testing.md
       - how-to/postgres.md
+      - how-to/scale.md
       - how-to/sharding.md
       - how-to/tickets.md
   - Reference:

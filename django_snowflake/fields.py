@@ -6,6 +6,7 @@ from typing import Any
 from django.apps import apps
 from django.core import checks
 from django.db import models
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.utils.translation import gettext_lazy as _
 
 from . import conf
@@ -156,6 +157,10 @@ class SnowflakeAutoField(TimeOrderedField[Set, Get], models.BigAutoField):
         if isinstance(value, float) and MAX_SAFE_INTEGER < abs(value) < 2**64:
             return value
         return super().get_prep_value(value)
+
+    def get_db_prep_save(self, value: object, connection: BaseDatabaseWrapper) -> object:
+        # MySQL would take a key of 0 as a request for the counter's next value.
+        return connection.ops.validate_autopk_value(super().get_db_prep_save(value, connection))  # type: ignore[arg-type]
 
     def to_python(self, value: object) -> object:
         number = super().to_python(value)

@@ -9,13 +9,13 @@ from django.db import connections
 from hypothesis import settings as hypothesis_settings
 
 from tests.support.router import Router
-from tests.support.servers import MariaDB, Postgres, PostgresAt, missing
+from tests.support.servers import MariaDB, MySQL, Postgres, PostgresAt, missing
 from tests.support.site import Site
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 
-VENDORS = ["sqlite", "postgresql", "mariadb"]
+VENDORS = ["sqlite", "postgresql", "mariadb", "mysql"]
 UNSYNCED = ["--debug-no-sync", "--innodb-flush-method=nosync", "--skip-innodb-file-per-table"]
 
 
@@ -23,14 +23,18 @@ def start_postgresql(stack):
     return stack.enter_context(Postgres("max_connections=300"))
 
 
-def start_mariadb(stack):
-    server = stack.enter_context(MariaDB("--innodb-flush-log-at-trx-commit=2", *UNSYNCED))
+def start_mysql(stack, kind=MySQL, options=("--skip-log-bin", "--innodb-doublewrite=OFF")):
+    server = stack.enter_context(kind("--innodb-flush-log-at-trx-commit=2", *options))
     for zone in ("UTC", "America/Sao_Paulo"):
         server.load_time_zone(zone)
     return server
 
 
-SERVERS = {"postgresql": (Postgres, start_postgresql), "mariadb": (MariaDB, start_mariadb)}
+SERVERS = {
+    "postgresql": (Postgres, start_postgresql),
+    "mariadb": (MariaDB, lambda stack: start_mysql(stack, MariaDB, UNSYNCED)),
+    "mysql": (MySQL, start_mysql),
+}
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -69,6 +73,11 @@ def postgresql(pytestconfig):
 @pytest.fixture(scope="session")
 def mariadb(pytestconfig):
     yield from shared_server(pytestconfig, "mariadb")
+
+
+@pytest.fixture(scope="session")
+def mysql(pytestconfig):
+    yield from shared_server(pytestconfig, "mysql")
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,6 @@
 import os
 
-from tests.support.servers import MariaDB, find_program
+from tests.support.servers import MariaDB, MySQL, find_program
 
 SECRET_KEY = "test"
 USE_TZ = True
@@ -16,6 +16,8 @@ if os.environ.get("DATABASE_URL") or find_program("initdb"):
     DATABASES["postgresql"] = {"ENGINE": "django.db.backends.postgresql", "NAME": "postgres"}
 if MariaDB.installed():
     DATABASES["mariadb"] = {"ENGINE": "django.db.backends.mysql", "NAME": "mysql"}
+if MySQL.installed():
+    DATABASES["mysql"] = {"ENGINE": "django.db.backends.mysql", "NAME": "mysql"}
 DATABASE_ROUTERS = ["tests.support.router.Router"]
 
 INSTALLED_APPS = [

@@ -62,6 +62,19 @@ def check_lease_database(**kwargs: object) -> list[CheckMessage]:
         return []
     if reason := database.why_unfit:
         return [checks.Error(reason, hint=database.cure_for_unfit, id="django_snowflake.E007")]
+    kinds = {alias: entry["ENGINE"] for alias, entry in connections.settings.items()}
+    servers = [
+        a for a, kind in kinds.items() if not kind.endswith(("sqlite3", "spatialite", "dummy"))
+    ]
+    if database.vendor == "sqlite" and servers:
+        return [
+            checks.Warning(
+                f"Leases are kept in a file, but the database {servers[0]!r} is a server. If "
+                "several hosts write to it, each has leases of its own, and they repeat IDs.",
+                hint=f'Set SNOWFLAKE["LEASE_DATABASE"] to {servers[0]!r}.',
+                id="django_snowflake.W010",
+            )
+        ]
     return []
 
 

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Mapping
 
+from django import db
+
 from .dialect import Dialect, Fault, Identity, Settings
 from .session import Session
 
@@ -47,7 +49,12 @@ class MySQL(Dialect):
         found = {row[0]: row[1] for row in rows}
         session.server = found.get("server_uuid", "")
         if found.get("wsrep_on") == "ON":
-            ((_, session.cluster),) = session.read("SHOW STATUS LIKE 'wsrep_cluster_state_uuid'")
+            names = "'wsrep_ready', 'wsrep_cluster_state_uuid'"
+            rows = session.read(f"SHOW STATUS WHERE Variable_name IN ({names})")
+            found = {row[0]: row[1] for row in rows}
+            if found["wsrep_ready"] != "ON":
+                raise db.OperationalError(1047, "this Galera node is not ready")
+            session.cluster = found["wsrep_cluster_state_uuid"]
             # Otherwise a node may answer before it has applied what another one has committed.
             session.execute("SET SESSION wsrep_sync_wait = 7")
         # Lease times do not depend on the zone, but a table's creation time is shown in it.

@@ -7,6 +7,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.utils import CursorWrapper
 
 from ..core.errors import WorkerUnavailable
+from . import citus
 from .dialect import Dialect, Fault, Identity, Params, Settings
 from .read_timeout import read_timeout
 from .session import Session, Unreachable
@@ -61,6 +62,19 @@ class PostgreSQL(Dialect):
     def code(self, error: BaseException) -> object:
         return getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
 
+    def begin(self, session: Session) -> None:
+        session.cluster = citus.role(session)
+
+    def open_table(self, session: Session, table: str) -> None:
+        if session.cluster == "worker":
+            citus.open_table(session, self.quote(table))
+
+    def create_table(self, session: Session, table: str, sql: str) -> None:
+        if session.cluster == "worker":
+            citus.share(session, self.quote(table), sql)
+        else:
+            session.write(sql)
+
     def identity(self, session: Session, table: str) -> Identity | None:
         if session.alias in self._without_server_identity:
             return self._identity(session, table, _NO_SERVER)
@@ -74,14 +88,20 @@ class PostgreSQL(Dialect):
         return identity
 
     def _identity(self, session: Session, table: str, server: str) -> Identity | None:
-        found = session.read(
-            f"SELECT concat_ws(' ', c.relhasindex, {server}, 'database', d.oid, 'table', c.oid) "
+        quoted = self.quote(table)
+        oid = citus.storage_oid(quoted) if session.cluster else "c.oid"
+        query = (
+            f"SELECT concat_ws(' ', c.relhasindex, {server}, 'database', d.oid, 'table', {oid}) "
             "FROM pg_class c, pg_database d WHERE d.datname = current_database() "
-            f"AND c.oid = to_regclass('{self.quote(table)}')"
+            f"AND c.oid = to_regclass('{quoted}')"
         )
+        if session.cluster == "worker":
+            found = citus.on_coordinator(session, query)
+        else:
+            found = "".join(text for (text,) in session.read(query))
         if not found:
             return None
-        has_key, recovered, text = found[0][0].split(" ", 2)
+        has_key, recovered, text = found.split(" ", 2)
         if has_key != "t":
             # pg_restore adds the key last. Until then two processes could insert the same row.
             raise WorkerUnavailable(
@@ -92,6 +112,8 @@ class PostgreSQL(Dialect):
 
     def check_writable(self, session: Session) -> None:
         """A commit waits for a synchronous standby for ever, and no timeout ends that wait."""
+        if session.cluster == "worker":
+            citus.check_durable(session)
         stuck = session.read(
             "SELECT names FROM current_setting('synchronous_standby_names', true) names "
             "WHERE names <> '' AND NOT pg_is_in_recovery() AND ("

@@ -47,7 +47,7 @@ class Events:
     def fenced(self, until: int) -> None:
         text = (
             "The lease database may have lost writes, as in a failover or a restore. To keep clear "
-            "of forgotten leases, new ones date their IDs ahead, at %(fence)s, until then."
+            "of forgotten leases, IDs may be dated ahead until %(fence)s."
         )
         self._note("fenced", logging.WARNING, text, None, fence=to_datetime(until))
 

@@ -2,7 +2,7 @@
 
 A promoted standby or a restored dump lacks the last grants, while their holders go on issuing.
 No grant ends later than a TTL after it was made. So whoever first sees such a change records a
-fence a TTL ahead, and new leases start there.
+fence a TTL ahead, and no grant starts before that.
 """
 
 from dataclasses import dataclass

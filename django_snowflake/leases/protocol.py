@@ -7,9 +7,8 @@ that wakes from a long pause can only issue IDs that nobody else may.
 Only a release hands time back to be granted again. By then Generator.switch() has sealed the
 chain of blocks, so the end of the last block is later than every ID issued.
 
-If the database loses swaps, two more rules keep grants apart. A grant starts no earlier than the
-fence (see failover.py). And a holder may go on without a gap only while its row is still held,
-because until then nobody else can have been granted it, in what was lost either.
+If the database loses swaps, one more rule keeps grants apart: no grant starts before the fence
+(see failover.py). That holds for renewals too, so a window can have a gap that ends there.
 """
 
 import os
@@ -42,10 +41,16 @@ class Window:
     worker_id: int
     start: int
     end: int
+    gap: range  # Except for this time, which a forgotten lease may cover.
     held_until: int  # Nobody takes the row before then. It is `end` unless IDs are dated ahead.
     clock: Sample  # The database's.
     granted_at: float  # By the monotonic clock.
     suspend_gap: float  # Wall time minus monotonic time exceeds this only after a suspend.
+
+    def unused(self, position: float) -> float:
+        """How many ms of it lie after `position`."""
+        position = max(position, self.start)
+        return self.end - position - max(0, self.gap.stop - max(position, self.gap.start))
 
 
 class Lease:
@@ -73,7 +78,7 @@ class Lease:
         self._unanswered: deque[Row] = deque(maxlen=16)  # Renewals that it may have carried out.
         self._acquired_at = 0
         self._clock: Sample | None = None
-        self._generation: Generation | None = None
+        self._generation = Generation("", 0)
         self._suspend_gap = 0.0
 
     def beat(self) -> None:
@@ -86,13 +91,12 @@ class Lease:
         self._suspend_gap = -self._host.monotonic() + self._host.wall() + SUSPEND_SECONDS
         with self._database.session() as session:
             table = LeaseTable(session, self.config.lease_table)
-            if not (known := self._generation is not None):
+            if not (known := bool(self._generation.identity)):
                 table.require(self.config.layout)
-            generation = current_generation(table, self.config, self._events, known=known)
-            self._generation = generation
+            self._generation = current_generation(table, self.config, self._events, known=known)
             clock, now = self._synchronize(table)
-            if not self._renew(table, generation, clock, now):
-                self._acquire(table, generation, clock, now)
+            if not self._renew(table, clock, now):
+                self._acquire(table, clock, now)
 
     def abandon(self, reason: str) -> None:
         """Stop for good, and leave the row to expire: a copy of this process may be using it."""
@@ -130,39 +134,36 @@ class Lease:
         )
         return clock, int(sample.reading)
 
-    def _renew(self, table: LeaseTable, generation: Generation, clock: Sample, now: int) -> bool:
+    def _renew(self, table: LeaseTable, clock: Sample, now: int) -> bool:
         window, mine = self.window, self._row
         if window is None or mine is None:
             return False
-        # The window's clock followed the database that made the grant, which may be another one.
-        held = max(now, window.clock.at(self._host.monotonic())) < window.held_until
-        start = window.start if held or generation.fence <= window.end else generation.fence
-        renewed = self._extended(mine, start, now, mine.held_until)
-        end = renewed.reserved_until
+        renewed = self._extended(mine, self._generation.fence, now, mine.held_until)
         self._unanswered.append(renewed)
         if not table.swap(mine, renewed):
-            found = table.row(mine.worker_id)
-            forgotten = found is None or found.reserved_until < mine.reserved_until
-            if forgotten:
-                ours = held and not (found and found.token == RESERVED)
+            found, end = table.row(mine.worker_id), renewed.reserved_until
+            if found is None or found.reserved_until < mine.reserved_until:
+                # The database has forgotten this lease, and so perhaps others. Write it back.
+                self._generation = current_generation(
+                    table, self.config, self._events, known=True, lost_until=window.end
+                )
+                renewed = self._extended(mine, self._generation.fence, now, mine.held_until)
+                ours = found is None or found.token != RESERVED
             else:
                 ours = any(found == row for row in self._unanswered if row.reserved_until <= end)
             if not (ours and table.swap(found, renewed)):
                 self.window = None
                 self._events.lost(mine.worker_id, "its row was taken over or released")
-            if forgotten:  # If this was lost, then so were other grants.
-                current_generation(
-                    table, self.config, self._events, known=True, lost_until=window.end
-                )
-                if self.window is None:
-                    raise WorkerUnavailable("The lease database has lost this process's lease.")
-            if self.window is None:
                 return False
-        self._grant(table, generation, renewed, start, clock)
-        self._events.renewed(mine.worker_id, end)
+        start, gap = window.start, window.gap
+        if self._generation.fence > window.end:
+            start, gap = max(start, gap.stop), range(window.end, self._generation.fence)
+        self._grant(table, renewed, start, gap, clock)
+        self._events.renewed(mine.worker_id, renewed.reserved_until)
         return True
 
-    def _acquire(self, table: LeaseTable, generation: Generation, clock: Sample, now: int) -> None:
+    def _acquire(self, table: LeaseTable, clock: Sample, now: int) -> None:
+        generation = self._generation
         layout, pool, ttl = self.config.layout, self.config.lease_pool, self.config.lease_ttl * 1000
         if generation.fence > horizon(self.config, now) + FIRST_LENGTH_MS:
             raise WorkerUnavailable(
@@ -178,10 +179,10 @@ class Lease:
             blank = Row(
                 worker_id, start, secrets.token_hex(16), socket.gethostname()[:255], os.getpid()
             )
-            row = self._extended(blank, start, now, 0)
+            row = self._extended(blank, start, now, held_until=0)
             if table.swap(old, row):
                 table.require(layout)  # It may have been changed while this process was paused.
-                self._grant(table, generation, row, start, clock)
+                self._grant(table, row, start, range(0), clock)
                 self._events.acquired(worker_id, row.reserved_until)
                 return
             rows[worker_id] = row  # Somebody else was quicker.
@@ -203,11 +204,9 @@ class Lease:
         note = held_note(held_until) if held_until < end else ""
         return replace(row, reserved_until=end, heartbeat_at=now, note=note)
 
-    def _grant(
-        self, table: LeaseTable, generation: Generation, row: Row, start: int, clock: Sample
-    ) -> None:
+    def _grant(self, table: LeaseTable, row: Row, start: int, gap: range, clock: Sample) -> None:
         # Behind a pooler, the database can be replaced between two statements.
-        if (identity := table.identity()) is None or identity.text != generation.identity:
+        if (identity := table.identity()) is None or identity.text != self._generation.identity:
             raise WorkerUnavailable("The lease database was replaced in the middle of a lease.")
         self._row = row
         self._unanswered.clear()
@@ -215,6 +214,7 @@ class Lease:
             row.worker_id,
             start,
             row.reserved_until,
+            gap,
             row.held_until,
             clock,
             self._host.monotonic(),

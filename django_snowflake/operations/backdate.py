@@ -71,6 +71,7 @@ class BackdateIds(Operation):
             raise SnowflakeError(f"{self.model_name} has no DateTimeField named {self.timestamp}.")
         if not layout.worker_bits:
             raise SnowflakeError("Backdating needs a layout with worker bits, to keep IDs apart.")
+        keys.check_changeable()
         below = bits_of(layout).counters_below if self.below is None else self.below
         self._check_times(model._base_manager.using(connection.alias).filter(pk__lt=below), layout)
         keys.check_widths()

@@ -45,7 +45,7 @@ def fill_sql(
     other_bits = time_unit - 1 - (capacity - 1) * sequence_unit
 
     written = quote(str(timestamp.column))
-    ms, params = unix_ms_sql(connection, written)
+    ms, params = unix_ms_sql(connection, written, bits_of(layout))
     first_slot = f"{divided(connection, f'({ms} - {layout.epoch})', layout.tick_ms)} * {capacity}"
     own_slot = (
         f"{divided(connection, key, time_unit)} * {capacity} "

@@ -67,6 +67,24 @@ class KeyColumns:
                 "BigIntegerField first."
             )
 
+    def check_changeable(self) -> None:
+        if self.connection.vendor != "postgresql":
+            return
+        with self.connection.cursor() as cursor:
+            cursor.execute("SELECT 1 FROM pg_extension WHERE extname = 'citus'")
+            for field in self._direct if cursor.fetchone() else ():
+                cursor.execute(
+                    "SELECT 1 FROM pg_dist_partition WHERE logicalrelid = to_regclass(%s) "
+                    "AND partkey IS NOT NULL",
+                    [self.connection.ops.quote_name(field.model._meta.db_table)],
+                )
+                if cursor.fetchone():
+                    raise SnowflakeError(
+                        f"{field} is in a table that Citus has distributed, where its values "
+                        "cannot be rewritten. Nothing was changed. Backdate before you distribute, "
+                        "or call undistribute_table() first."
+                    )
+
     @contextmanager
     def rewriting(self) -> Iterator[CursorWrapper]:
         connection = self.connection

@@ -13,14 +13,16 @@ from .base import AnyField, IdField
 from .paths import key_chain
 
 
-def _inherited_key(model: type[models.Model]) -> IdField | None:
-    *links, key = key_chain(model)
-    return key if links and isinstance(key, IdField) and key.early else None
+def _inherited_keys(model: type[models.Model]) -> list[tuple[IdField, list[AnyField]]]:
+    """Each such ID that the model has from a parent, with the chain of links that ends in it."""
+    parents = (model._meta.concrete_model or model)._meta.parents
+    chains = ([link, *key_chain(parent)] for parent, link in parents.items() if link)
+    return [(key, chain) for chain in chains if isinstance(key := chain[-1], IdField) and key.early]
 
 
 def note_defaults(sender: type[models.Model], **kwargs: object) -> None:
     """Receives class_prepared."""
-    if not sender._meta.proxy and _inherited_key(sender):
+    if not sender._meta.proxy and _inherited_keys(sender):
         wrap(sender, "__init__", _init)
 
 
@@ -50,24 +52,23 @@ def save_base(
     update_fields: Collection[str] | None = None,
 ) -> None:
     """Wraps Model.save_base(), to settle which row is a child's parent."""
-    if raw or not instance._meta.parents or not (key := _inherited_key(type(instance))):
+    if raw or not instance._meta.parents or not (keys := _inherited_keys(type(instance))):
         return stock(instance, raw, force_insert, force_update, using, update_fields)
-    state, chain = instance._state, key_chain(instance)
+    state, updating = instance._state, bool(force_update or update_fields)
     if not state.adding and instance.pk is None:  # It was cloned or deleted, so it starts afresh.
         state.adding = True
-        for field in chain:
+        for field in (field for _, chain in keys for field in chain):
             setattr(instance, field.attname, None)
     elif state.adding:
-        stored = _follow_link(instance, key, chain, using)
-        if force_update or update_fields:
-            stored = True
-        else:
+        vars(state)["stored_keys"] = [
+            key for key, chain in keys if _follow_link(instance, key, chain, using) or updating
+        ]
+        if not updating:
             force_insert = force_insert or True  # A new child never overwrites another.
-        vars(state)["stored_key"] = key if stored else None
     try:
         stock(instance, raw, force_insert, force_update, using, update_fields)
     finally:
-        vars(state).pop("stored_key", None)
+        vars(state).pop("stored_keys", None)
     vars(state).pop("defaults", None)
     return None
 

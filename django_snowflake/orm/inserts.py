@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
+from itertools import cycle
 from typing import Any
 
 from django.db import IntegrityError, connections, models
 from django.db.models.constants import OnConflict
 
+from . import conflicts
 from .base import AnyField, IdField
 from .paths import issuing_fields
 
 Rows = list[Sequence[object]]
 QuerySet = models.QuerySet[models.Model]
-
-_DRAWN = "_snowflake_drawn_id"
 
 
 def insert(
@@ -47,13 +47,11 @@ def insert(
             on_conflict = None  # A new ID can conflict only if it is a duplicate.
         elif overwrites_by_key:
             _refuse_stored(key, ids, queryset.using(using))
-        for obj, id_ in zip(objs, ids, strict=True):
-            setattr(obj, _DRAWN, id_)
-        try:
-            rows = run([_reading_drawn_id(key), *fields], returning_fields)
-        finally:
-            for obj in objs:
-                vars(obj).pop(_DRAWN, None)
+        if raw:  # A fixture's values are read straight from its objects.
+            objs = [copy(obj) for obj in objs]
+            for obj, id_ in zip(objs, ids, strict=True):
+                obj.pk = id_
+        rows = run([_with_values(key, ids), *fields], returning_fields)
         if rows and not connections[using or queryset.db].features.can_return_columns_from_insert:
             return [ids]  # Django has asked for the counter's last value.
         return rows
@@ -70,27 +68,20 @@ def insert(
     return [row[:theirs] for row in rows]
 
 
-def _reading_drawn_id(key: IdField) -> IdField:
-    """The key's column with its value elsewhere, so that `pk` is None until the row exists."""
-    column = copy(key)
-    column.attname = _DRAWN
+def _with_values(key: IdField, ids: list[int]) -> IdField:
+    """The key's column with values of its own, so that `pk` is None until the row exists."""
+    column, values = copy(key), cycle(ids)
+    vars(column)["pre_save"] = lambda instance, add: next(values)
     return column
 
 
 def _refuse_stored(key: IdField, ids: Sequence[int], queryset: QuerySet) -> None:
-    if stored := _stored(key, ids, queryset.db):
+    if stored := conflicts.stored(key, ids, queryset.db):
         raise IntegrityError(
             f"The new ID {min(stored)} is already in {key.model._meta.db_table}, and this upsert "
             "would overwrite its row. Something else issues keys there, such as the column's "
             "counter. Try again."
         )
-
-
-def _stored(key: IdField, ids: Sequence[object], using: str) -> set[int]:
-    rows = key.model._base_manager.using(using).values_list(key.name, flat=True)
-    size = connections[using].features.max_query_params or len(ids) or 1
-    batches = (ids[start : start + size] for start in range(0, len(ids), size))
-    return {id_ for batch in batches for id_ in rows.filter(**{f"{key.name}__in": batch})}
 
 
 def bulk_create(
@@ -105,19 +96,15 @@ def bulk_create(
 ) -> list[models.Model]:
     """Wraps QuerySet.bulk_create(), so that no object is left with a key that is in no row."""
     options = (batch_size, ignore_conflicts, update_conflicts, *args)
-    keys = issuing_fields(queryset.model._meta.pk_fields)
-    if not (keys and (ignore_conflicts or update_conflicts)):
+    issued = issuing_fields(queryset.model._meta.concrete_fields)
+    if not (issued and (ignore_conflicts or update_conflicts)):
         return stock(queryset, objs, *options, **kwargs)
-    key, objs = keys[0], list(objs)
-    at_risk = [obj for obj in objs if key.early or key.is_drawn(obj)]
+    objs = list(objs)
+    watched = issued if update_conflicts else issuing_fields(queryset.model._meta.pk_fields)
+    at_risk = [obj for obj in objs if any(f.early or f.is_drawn(obj) for f in watched)]
     created = stock(queryset, objs, *options, **kwargs)
-    if not at_risk:
-        return created
-    if ignore_conflicts or not connections[queryset.db].features.can_return_rows_from_bulk_insert:
-        ids = [key.get_prep_value(getattr(obj, key.attname)) for obj in at_risk]
-        stored = _stored(key, ids, queryset.db)
-        for obj, id_ in zip(at_risk, ids, strict=True):
-            if id_ not in stored:
-                setattr(obj, key.attname, None)
-                obj._state.adding = True
+    if at_risk and ignore_conflicts:
+        conflicts.forget_skipped(at_risk, queryset.db)
+    elif at_risk and not connections[queryset.db].features.can_return_rows_from_bulk_insert:
+        conflicts.read_back(at_risk, issued, queryset.db)
     return created

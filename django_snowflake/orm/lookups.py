@@ -88,7 +88,10 @@ class CreatedAt(Part):
         layout = self.layout
         tick = divided(connection, sql, 1 << bits_of(layout).time_shift)
         return datetime_sql(
-            connection, f"({tick} * {layout.tick_ms} + {layout.epoch})", tuple(params)
+            connection,
+            f"({tick} * {layout.tick_ms} + {layout.epoch})",
+            tuple(params),
+            bits_of(layout),
         )
 
     @staticmethod

@@ -56,7 +56,7 @@ def save_table(
     if raw or force_insert or not (keys := issuing_fields(cls._meta.pk_fields)):
         return stock(instance, raw, cls, force_insert, force_update, using, update_fields)
     key, adding = keys[0], state.adding
-    if getattr(state, "stored_key", None) is key:  # A new child of a parent that exists.
+    if key in getattr(state, "stored_keys", ()):  # A new child of a parent that exists.
         force_update = True
     elif not (force_update or update_fields):
         if key.early:  # Django sees to this itself, except in a composite key.

@@ -7,7 +7,9 @@ from django.db import NotSupportedError
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.utils import timezone
 
+from ..core.bits import Bits
 from .base import Sql
+from .zones import mysql_offset
 
 _MYSQL_EPOCH = "TIMESTAMP '1970-01-01 00:00:00.000000'"
 
@@ -19,53 +21,48 @@ def as_stored(moment: datetime) -> datetime:
     )
 
 
-def datetime_sql(connection: BaseDatabaseWrapper, ms: str, params: tuple[object, ...]) -> Sql:
-    zone = connection.timezone_name
+def datetime_sql(
+    connection: BaseDatabaseWrapper, ms: str, params: tuple[object, ...], bits: Bits
+) -> Sql:
+    zone = _zone(connection)
     if connection.vendor == "postgresql":
         return f"(TIMESTAMPTZ 'epoch' + {ms} * INTERVAL '1 millisecond')", params
     if connection.vendor == "mysql":
-        return _rezoned(
-            connection,
-            f"TIMESTAMPADD(MICROSECOND, {ms} * 1000, {_MYSQL_EPOCH})",
-            params,
-            "UTC",
-            zone,
-        )
-    seconds, first = _rezoned(
-        connection, f"datetime({ms} / 1000, 'unixepoch')", params, "UTC", zone
-    )
+        if zone != "UTC":
+            ms, params = f"({ms} + {mysql_offset(zone, ms, bits, local=False)})", params * 2
+        return f"TIMESTAMPADD(MICROSECOND, {ms} * 1000, {_MYSQL_EPOCH})", params
+    seconds, first = _in_zone(f"datetime({ms} / 1000, 'unixepoch')", params, "UTC", zone)
     # SQLite compares the text, and Django writes no fraction for a whole second.
     fraction = f"REPLACE('.' || substr(1000 + {ms} %% 1000, 2) || '000', '.000000', '')"
     return f"({seconds} || {fraction})", (*first, *params)
 
 
-def unix_ms_sql(connection: BaseDatabaseWrapper, column: str) -> Sql:
-    zone = connection.timezone_name
+def unix_ms_sql(connection: BaseDatabaseWrapper, column: str, bits: Bits) -> Sql:
+    zone = _zone(connection)
     if connection.vendor == "postgresql":
         return f"CAST(FLOOR(EXTRACT(EPOCH FROM {column}) * 1000) AS BIGINT)", ()
     if connection.vendor == "mysql":
-        utc, params = _rezoned(connection, column, (), zone, "UTC")
-        return f"(TIMESTAMPDIFF(MICROSECOND, {_MYSQL_EPOCH}, {utc}) DIV 1000)", params
-    utc, params = _rezoned(connection, f"substr({column}, 1, 19)", (), zone, "UTC")
-    return f"(strftime(%s, {utc}) * 1000 + CAST(substr({column}, 21, 3) AS INTEGER))", (
-        "%s",
-        *params,
-    )
+        ms = f"(TIMESTAMPDIFF(MICROSECOND, {_MYSQL_EPOCH}, {column}) DIV 1000)"
+        return ms if zone == "UTC" else f"({ms} - {mysql_offset(zone, ms, bits, local=True)})", ()
+    utc, params = _in_zone(f"substr({column}, 1, 19)", (), zone, "UTC")
+    sql = f"(strftime(%s, {utc}) * 1000 + CAST(substr({column}, 21, 3) AS INTEGER))"
+    return sql, ("%s", *params)
 
 
 def divided(connection: BaseDatabaseWrapper, sql: str, divisor: int) -> str:
     return f"({sql} {'DIV' if connection.vendor == 'mysql' else '/'} {divisor})"
 
 
-def _rezoned(
-    connection: BaseDatabaseWrapper, sql: str, params: tuple[object, ...], source: str, target: str
-) -> Sql:
-    if connection.vendor not in ("mysql", "sqlite"):
+def _zone(connection: BaseDatabaseWrapper) -> str:
+    """The zone in which the database's datetimes are stored."""
+    if connection.vendor not in ("postgresql", "mysql", "sqlite"):
         raise NotSupportedError(
             f"The time in an ID cannot be selected on {connection.display_name}."
         )
+    return connection.timezone_name
+
+
+def _in_zone(sql: str, params: tuple[object, ...], source: str, target: str) -> Sql:
     if source == target:
         return sql, params
-    if connection.vendor == "mysql":
-        return f"CONVERT_TZ({sql}, %s, %s)", (*params, source, target)
     return f"django_datetime_trunc('second', {sql}, %s, %s)", (*params, target, source)

@@ -18,11 +18,12 @@ _ISSUE = """\
 CREATE FUNCTION {function}() RETURNS bigint
 LANGUAGE plpgsql VOLATILE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    slots CONSTANT regclass := '{slots}';
+    slots regclass;
     tick bigint;
     slot bigint;
 BEGIN
     BEGIN
+        slots := '{slots}';
         PERFORM pg_advisory_xact_lock(1936617335, slots::oid::integer);
         tick := floor((extract(epoch FROM clock_timestamp()) * 1000 - {epoch}) / {tick_ms});
         IF tick >= {ticks} THEN
@@ -38,6 +39,9 @@ BEGIN
         RAISE SQLSTATE 'SF001';
     EXCEPTION WHEN SQLSTATE 'SF001' THEN
         NULL;
+    WHEN undefined_table THEN
+        RAISE 'The ID function {function} does not have its sequence on this server.'
+        USING HINT = 'In a Citus cluster it works only on the coordinator. Connect to that.';
     END;
     RETURN ((slot / {capacity}) << {time_shift}) | ((slot % {capacity}) << {shift}) | {fixed};
 END

@@ -13,6 +13,7 @@ from ..core.layout import Layout, as_layout, bits_of
 from ..leases.table import row_name
 from ..testruns import under_test
 from . import reservations
+from .expressions import refuse_unknown_engine
 from .function import DEFAULT_NAME, FORMAT, LABEL, IdFunction, check_names
 
 
@@ -79,9 +80,10 @@ class FunctionOperation(Operation):
             transaction.on_commit(partial(reservations.release, used_until), connection.alias)
 
     def _applicable(self, app_label: str, connection: BaseDatabaseWrapper) -> list[IdFunction]:
-        if connection.vendor == "postgresql" and router.allow_migrate(connection.alias, app_label):
-            return self.functions(connection)
-        return []
+        if not router.allow_migrate(connection.alias, app_label):
+            return []
+        refuse_unknown_engine(connection, type(self).__name__)
+        return self.functions(connection) if connection.vendor == "postgresql" else []
 
 
 class CreateIdFunction(FunctionOperation):

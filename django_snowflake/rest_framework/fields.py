@@ -72,3 +72,15 @@ class IdSlugRelatedField(serializers.SlugRelatedField):  # type: ignore[type-arg
 
     def to_representation(self, obj: object) -> str:
         return str(super().to_representation(obj))
+
+
+@described({"type": "array", "items": {}})
+class CompositeKeyField(serializers.ReadOnlyField):
+    """A composite primary key as a list, in which the parts at `id_positions` are strings."""
+
+    def __init__(self, id_positions: list[int]) -> None:
+        super().__init__()
+        self._id_positions = id_positions
+
+    def to_representation(self, value: tuple[object, ...]) -> list[object]:
+        return [str(part) if n in self._id_positions else part for n, part in enumerate(value)]

@@ -10,7 +10,13 @@ from rest_framework.utils.model_meta import FieldInfo
 from ..core.errors import ShardMismatch
 from ..core.wrapping import wrap
 from ..orm.paths import field_at, id_field, id_field_at
-from .fields import IdSlugRelatedField, NumericIdField, SnowflakeIdField, SnowflakeRelatedField
+from .fields import (
+    CompositeKeyField,
+    IdSlugRelatedField,
+    NumericIdField,
+    SnowflakeIdField,
+    SnowflakeRelatedField,
+)
 
 if TYPE_CHECKING:
     _Base = serializers.ModelSerializer[Any]
@@ -23,7 +29,10 @@ Built = tuple[Any, dict[str, Any]]
 def with_string_ids(built: Built, name: str, model: type[Model]) -> Built:
     """Amend the field that ModelSerializer.build_field() chose, if it carries an ID."""
     field_class, kwargs = built
-    if issubclass(field_class, serializers.ModelSerializer):
+    if name == "pk" and len(parts := model._meta.pk_fields) > 1:
+        if positions := [n for n, part in enumerate(parts) if id_field(part)]:
+            return CompositeKeyField, {"id_positions": positions}
+    elif issubclass(field_class, serializers.ModelSerializer):
         if not issubclass(field_class, SnowflakeSerializerMixin):
             field_class = type(field_class.__name__, (SnowflakeSerializerMixin, field_class), {})
     elif issubclass(field_class, serializers.PrimaryKeyRelatedField):

@@ -13,6 +13,10 @@ class CreateShardFunctions(FunctionOperation):
     With a layout that has worker bits, Django issues the IDs and this does nothing.
     """
 
+    def _applicable(self, app_label: str, connection: BaseDatabaseWrapper) -> list[IdFunction]:
+        needed = not conf.get().layout.worker_bits
+        return super()._applicable(app_label, connection) if needed else []
+
     def describe(self) -> str:
         return "Create an ID function for each shard"
 
@@ -21,5 +25,5 @@ class CreateShardFunctions(FunctionOperation):
         return [
             IdFunction(name=DEFAULT_NAME, schema=schema_of(n), layout=layout, worker_id=0, shard=n)
             for n, alias in enumerate(shard_map())
-            if alias == connection.alias and not layout.worker_bits
+            if alias == connection.alias
         ]

@@ -74,8 +74,12 @@ class LeasedSource:
         now = monotonic * 1000 + window.clock.offset
         start = bits.tick_start(now)
         # These two tests keep IDs unique: we have not used the tick yet, and it is ours.
-        if start < last.until or start < window.start:
-            start = self._later_tick(max(last.until, bits.next_boundary(window.start)), now)
+        if start < last.until or start < window.start or start < window.gap.stop:
+            first_free = max(start, last.until, bits.next_boundary(window.start))
+            if first_free in window.gap:
+                first_free = window.gap.stop
+            if first_free > start:
+                start = self._later_tick(first_free, now)
         until = start + bits.tick_ms
         if not self._within(window, start, until):
             raise self._no_window(monotonic)
@@ -92,21 +96,21 @@ class LeasedSource:
         """Wait for the first free tick if it is the next. If it is further off, use it now.
 
         That happens after a failover, and after the database's clock has gone back. Such ticks
-        are used no faster than real ones pass, so the clock catches up.
+        are used half as fast as real ones pass, at most, so that the clock catches up.
         """
         tick_ms, present = self._bits.tick_ms, self._bits.tick_start(now)
         if first_free > now + (self._config.lease_ttl + SUSPEND_SECONDS) * 1000 + 2 * tick_ms:
             self._stepped_back = True
             self.lease.abandon("the database's clock went back by more than LEASE_TTL")
             raise NotYet(0)
-        if first_free == present + tick_ms or self._ahead_at == present:
+        if first_free == present + tick_ms or 0 <= present - self._ahead_at <= tick_ms:
             raise NotYet((present + tick_ms - now) / 1000)
         self._ahead_at = present
         return first_free
 
     @staticmethod
     def _within(window: Window, start: int, until: int) -> bool:
-        return window.start <= start and until <= window.end
+        return window.start <= start and until <= window.end and start not in window.gap
 
     def _worth_waiting(self, monotonic: float) -> bool:
         """Whether to hold back the first ID until the heartbeat has gone to sleep.
@@ -204,7 +208,7 @@ class LeasedSource:
         if self._failures or window is None:
             longest = min(1.0, ttl / 6, timeout / 5)
             return min(longest, 0.02 * (1 << min(self._failures, 8))) * self._random.uniform(0.5, 1)
-        # Ticks are used no faster than real ones pass, also when they are dated ahead.
+        # Just after a failover, a window has few ticks, and gains them only as time passes.
         now = window.clock.at(self._monotonic())
-        unused = window.end - max(window.start, self.lease.used_until)
+        unused = max(window.unused(self.lease.used_until), min(300, ttl * 100))
         return min(unused, window.held_until - now) / 1000 / 3

@@ -42,7 +42,7 @@ def resume(config: Config, skip: int) -> dict[str, list[str]]:
             if ORIGIN in stopped:  # The whole row of a field's sequence may have been lost.
                 names |= set(fields_by_sequence()) - set(high_waters)
             for name, stored in (highest_by_sequence(sorted(names)) if names else {}).items():
-                above = max(high_waters.get(name, 0), stored) + skip
+                above = max(high_waters.get(name, 0), stored) + skip * len(config.ticket_servers)
                 if above >= MAX_ID:
                     raise Refused(f"That would use up the sequence {name!r}. Skip fewer numbers.")
                 table.advance(name, above, resume=True)

@@ -61,6 +61,10 @@ class Simulation(RuleBasedStateMachine):
     def time_passes(self, span):
         self.world.time += span
 
+    @rule(ticks=st.sampled_from([20, 100]))
+    def everybody_goes_on_issuing(self, ticks):
+        self.world.everybody_issues(ticks)
+
     @rule(index=who, count=st.integers(1, 6))
     def issue(self, index, count):
         self.world.processes[index].issue(count)
@@ -121,13 +125,13 @@ class WithWrongClocks(Simulation):
 class WithFailovers(Simulation):
     """Keeping clear of lost grants needs a sound clock, and no reservation to be lost."""
 
-    @rule(writes_lost=writes, twice=st.booleans())
-    def fail_over(self, writes_lost, twice):
+    @rule(writes_lost=writes, between=st.none() | st.lists(who, max_size=4))
+    def fail_over(self, writes_lost, between):
         self.world.fail_over(writes_lost)
-        if twice:
-            for process in self.world.processes:
-                process.beat()
-            self.world.everybody_issues(ticks=3)
+        if between is not None:  # Twice in a row, and only some processes see the one between.
+            for index in between:
+                self.world.processes[index].beat()
+                self.world.everybody_issues(ticks=10)
             self.world.fail_over(writes_lost)
 
     @rule(

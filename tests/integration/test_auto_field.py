@@ -79,8 +79,10 @@ def test_bulk_create(database):
     with CaptureQueriesContext(database) as queries:
         articles = Article.objects.bulk_create(Article(title=str(n)) for n in range(5))
     assert statements(queries) == ["INSERT"]
-    stored = Article.objects.filter(pk__gt=ID).order_by("pk").values_list()
-    assert list(stored) == [(article.pk, article.title) for article in articles]
+    stored = list(Article.objects.filter(pk__gt=ID).order_by("pk"))
+    assert [article.title for article in stored] == list("01234")
+    if database.features.can_return_rows_from_bulk_insert:  # As with BigAutoField.
+        assert stored == articles
 
 
 @pytest.mark.parametrize("prepare", [list, assign_ids])
@@ -88,8 +90,9 @@ def test_bulk_create_with_conflicts(database, prepare):
     old = Label.objects.create(name="old")
     labels = prepare([Label(name="new", uses=1), Label(name="old", uses=2)])
     upsert(Label.objects, labels, "name", "uses")
-    assert dict(Label.objects.values_list("id", "uses")) == {labels[0].id: 1, old.id: 2}
-    assert labels[1].id == old.id
+    ids = [Label.objects.get(name="new", uses=1).id, Label.objects.get(id=old.id, uses=2).id]
+    told = prepare is assign_ids or database.features.can_return_rows_from_bulk_insert
+    assert [label.id for label in labels] == (ids if told else [None, None])
     (skipped,) = Label.objects.bulk_create(prepare([Label(name="old")]), ignore_conflicts=True)
     assert (skipped.pk, Label.objects.count()) == (None, 2)
 
@@ -113,7 +116,7 @@ def test_an_upsert_by_key_takes_old_and_new_rows_together(database):
     old = Label.objects.create(name="old")
     labels = [Label(pk=old.pk, name="renamed"), Label(name="new")]
     upsert(Label.objects, labels, "pk", "name")
-    assert dict(Label.objects.values_list("id", "name")) == {old.pk: "renamed", labels[1].pk: "new"}
+    assert list(Label.objects.order_by("id").values_list("name", flat=True)) == ["renamed", "new"]
 
 
 def test_assign_ids_wires_a_graph_with_no_query(database):
@@ -257,3 +260,19 @@ def test_simple_history_reverts_a_row(database):
     page.save()
     page.history.earliest().instance.save()
     assert list(Page.objects.values_list()) == [(page.pk, "first")]
+
+
+def test_one_instance_three_times_is_three_rows(database):
+    Article.objects.bulk_create([Article()] * 3, ignore_conflicts=True)
+    assert Article.objects.count() == 3
+
+
+def test_a_key_of_0_is_stored_or_refused(database):
+    if database.features.allows_auto_pk_0:
+        assert Article.objects.create(pk=0).pk == Article.objects.get().pk == 0
+    else:
+        with (
+            pytest.raises(ValueError, match="does not accept 0"),
+            transaction.atomic(database.alias),
+        ):
+            Article.objects.create(pk=0)

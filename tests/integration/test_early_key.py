@@ -8,7 +8,18 @@ from django.test.utils import CaptureQueriesContext
 
 from django_snowflake import InvalidId, Layout, decode, next_ids, to_base32
 from tests.support.orm import statements, upsert
-from tests.testapp.models import Account, Author, Line, Order, Poll, Post, Quiz, Seller
+from tests.testapp.models import (
+    Account,
+    Author,
+    Line,
+    Order,
+    Place,
+    Poll,
+    Post,
+    Quiz,
+    Seller,
+    Venue,
+)
 
 ID = 1541815603606036480
 
@@ -130,3 +141,19 @@ def test_any_kind_of_integer_is_an_id_but_a_bool_is_not(database):
     for value in (True, np.True_, np.float64(ID)):
         with pytest.raises(InvalidId):
             decode(value)
+
+
+def test_an_upsert_gives_a_second_id_its_rows_value(database):
+    old = Order.objects.create(id=1)
+    orders = upsert(Order.objects, [Order(id=1), Order(id=2)], "pk", "note")
+    assert orders[0].public_id == old.public_id
+    assert [order.public_id for order in orders] == [
+        o.public_id for o in Order.objects.order_by("id")
+    ]
+
+
+def test_a_second_parent_gains_a_child_too(database):
+    place = Place.objects.create(city="kept")
+    Venue.objects.create(place_ptr=place, name="new")
+    assert list(Venue.objects.values_list("place_id", "city")) == [(place.pk, "kept")]
+    assert Place.objects.count() == 1

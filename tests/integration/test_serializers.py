@@ -14,6 +14,7 @@ from tests.testapp.models import (
     Bookmark,
     Comment,
     DiscordMessage,
+    Line,
     Order,
     Poll,
     Post,
@@ -155,3 +156,8 @@ def test_plain_serializers_change_only_with_the_switch(post, site):
         return Existing(app.Post(id=1, parent_id=2)).data
 
     assert site.process()(scenario) == {"id": "1", "parent": "2"}
+
+
+def test_a_composite_key_is_a_list():
+    data = serializer(Line)(Line(tenant=7, id=ID, total=1)).data
+    assert data == {"pk": [7, str(ID)], "tenant": 7, "id": str(ID), "total": 1}

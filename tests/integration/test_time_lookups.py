@@ -135,3 +135,22 @@ def test_ids_of_another_system(database):
     assert list(found.values_list("id__created_at", "id__worker_id")) == [
         (datetime(2016, 4, 30, 11, 18, 25, 796000, UTC), 32)
     ]
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "Asia/Kolkata"])  # MySQL has no table of these.
+def test_naive_times_are_those_of_a_plain_column(database, settings, zone):
+    settings.TIME_ZONE, settings.USE_TZ = zone, False
+    for text in (
+        "2023-03-26T01:00Z",
+        "2023-10-29T01:00Z",
+        "2023-12-31T23:00Z",
+        "2079-07-01T00:00Z",
+    ):
+        for moment in (datetime.fromisoformat(text) + timedelta(milliseconds=n) for n in (-1, 0)):
+            local = moment.astimezone(ZoneInfo(zone)).replace(tzinfo=None)
+            Event.objects.create(id=Layout().min_id(moment), created_at=local)
+    for from_id, plain in Event.objects.values_list("id__created_at", "created_at"):
+        assert from_id == plain
+    assert list(Event.objects.filter(id__created_at__month=1).order_by("id")) == list(
+        Event.objects.filter(created_at__month=1).order_by("id")
+    )

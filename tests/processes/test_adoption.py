@@ -189,7 +189,7 @@ def test_backdating_rewrites_every_reference_and_can_go_back(site, object_id):
 def test_backdating_spills_over_full_ticks_and_around_taken_ids(site, use_tz):
     layout = Layout(sequence_bits=2, tick_ms=10, order=("sequence", "worker"), epoch=1500000000003)
     site.snowflake(LAYOUT=layout)
-    site.settings(USE_TZ=use_tz, TIME_ZONE="America/Sao_Paulo")
+    site.settings(USE_TZ=use_tz, TIME_ZONE="America/Halifax")
     change(site, early=True)
     start = datetime.fromisoformat("2020-06-01T00:00:00.003-03:00")
 

@@ -22,13 +22,17 @@ AUTO_FIELD = "django_snowflake.fields.SnowflakeAutoField"
 BIG_AUTO_FIELD = "django.db.models.BigAutoField"
 
 
-def start_writing():
+def write_a_post():
+    post = app.Post.objects.create(title="live", parent_id=1)
+    post.tags.add(app.Tag.objects.create())
+    return post.id
+
+
+def start_writing(write_one=write_a_post):
     def write():
         while not kept.stop.wait(0.001):
             try:
-                post = app.Post.objects.create(title="live", parent_id=1)
-                post.tags.add(app.Tag.objects.create())
-                kept.ids.append(post.id)
+                kept.ids.append(write_one())
             except Exception as error:
                 kept.errors.append(repr(error))
 
@@ -40,7 +44,7 @@ def start_writing():
 def stop_writing():
     kept.stop.set()
     kept.thread.join()
-    assert kept.errors == []
+    assert kept.errors == [], kept.errors[:3]
     return kept.ids
 
 
@@ -122,7 +126,7 @@ def test_backdating(blog):
     assert process(lambda: backdated_id(app.Post, 1)) == first
 
 
-@on("postgresql", "mariadb")
+@on("postgresql", "mariadb", "mysql")
 def test_each_narrow_column_is_named_and_the_cure_can_be_run(site):
     site.settings(
         INSTALLED_APPS=["django.contrib.contenttypes", "django_snowflake", "app"],
@@ -156,12 +160,12 @@ def test_each_narrow_column_is_named_and_the_cure_can_be_run(site):
     site.process()(lambda: (offer := app.SpecialOffer.objects.create()).similar.add(offer))
 
 
-@on("postgresql", "mariadb")
+@on("postgresql", "mariadb", "mysql")
 def test_a_column_that_migrations_take_for_wide_is_named_with_its_sql(blog, vendor, request):
     def sql(statement):
         request.getfixturevalue(vendor).sql(statement, blog.database["NAME"])
 
-    narrowing = {"postgresql": "ALTER {} TYPE int", "mariadb": "MODIFY {} int"}[vendor]
+    narrowing = "ALTER {} TYPE int" if vendor == "postgresql" else "MODIFY {} int"
     sql(f"ALTER TABLE app_vote {narrowing.format('id')}")
     sql(f"ALTER TABLE app_like {narrowing.format('object_id')}")
     blog.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)

@@ -90,7 +90,7 @@ def test_the_app_must_be_installed(site):
     assert "django_snowflake.E003" in site.refusal("check")
 
 
-@on("postgresql", "mariadb")
+@on("postgresql", "mariadb", "mysql")
 @pytest.mark.parametrize("fault", ["refusing", "silent", "deaf"])
 def test_with_the_database_down_and_back(site, fault):
     with Proxy(site.database) as proxy:

@@ -15,6 +15,7 @@ from django_snowflake.postgres import CreateIdFunction, NextId
 from tests.conftest import on
 from tests.support.process import RemoteError
 from tests.support.remote import app
+from tests.support.site import sqlite
 
 CREATE_POST = migrations.CreateModel(
     "Post",
@@ -205,7 +206,7 @@ def test_adding_a_column_gives_each_row_its_own_id(site, sql):
     assert sql("SELECT count(DISTINCT code) FROM app_post") == [(50,)]
 
 
-@on("sqlite", "mariadb")
+@on("sqlite", "mariadb", "mysql")
 def test_other_databases_migrate_and_run(site):
     install(site)
     process = site.process()
@@ -247,3 +248,17 @@ def test_arguments_that_do_not_fit(site, sql):
         with pytest.raises(RemoteError, match=cause):
             process(create, arguments)
     assert site.leases() == {}
+
+
+def test_an_engine_that_cannot_have_the_function_says_so(site):
+    site.write("exotic/__init__.py", "")
+    site.install("exotic/base.py", "exotic_backend")
+    site.use(sqlite(site.folder / "db") | {"ENGINE": "exotic"})
+    site.snowflake(WORKER_ID=1)
+    site.models("database_default")
+    for operation, name in [
+        (CreateIdFunction(worker_id=7), "CreateIdFunction"),
+        (CREATE_POST, "NextId()"),
+    ]:
+        site.migration("0001_initial", operation)
+        assert f"{name} needs PostgreSQL" in site.refusal("migrate")

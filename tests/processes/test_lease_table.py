@@ -11,7 +11,7 @@ from tests.conftest import on
 from tests.support.process import RemoteError, together
 from tests.support.remote import app
 from tests.support.servers import free_port, wait_for
-from tests.support.site import Site
+from tests.support.site import Site, sqlite
 
 
 def try_to_lease():
@@ -72,7 +72,9 @@ def test_with_djangos_pool_exhausted(site):
 def test_a_lease_never_blocks_dropping_the_database(site, postgresql):
     site.process()(next_id)
     postgresql.sql(f"DROP DATABASE {site.database['NAME']}")
-    assert not postgresql.sql(f"SELECT 1 FROM pg_database WHERE datname = '{site.database['NAME']}'")
+    assert not postgresql.sql(
+        f"SELECT 1 FROM pg_database WHERE datname = '{site.database['NAME']}'"
+    )
 
 
 @on("postgresql")
@@ -92,7 +94,7 @@ def test_lease_writes_are_durable_whatever_the_server_says(site, postgresql):
     assert type(site.process()(try_to_lease)) is int
 
 
-@on("mariadb")
+@on("mariadb", "mysql")
 def test_the_servers_time_zone_does_not_matter(site):
     process = site.process()
     assert abs(process(lambda: decode(next_id()).created_at.timestamp() - time.time())) < 5
@@ -203,3 +205,11 @@ def test_doctor_sees_a_fixed_worker_id_that_others_may_lease(site):
     assert "snowflake_lease reserve 7" in site.refusal("snowflake", "doctor")
     site.manage("snowflake_lease", "reserve", 7)
     assert "No problems" in site.manage("snowflake", "doctor")
+
+
+@on("postgresql")
+def test_leases_in_a_file_beside_a_server_are_warned_of(site):
+    site.settings(DATABASES={"default": sqlite(site.folder / "db"), "data": site.database})
+    assert "django_snowflake.W010" in site.try_manage("check").stderr
+    site.snowflake(LEASE_DATABASE="data")
+    assert "no issues" in site.manage("check")

@@ -324,3 +324,13 @@ def test_databases_in_memory(site):
     site.snowflake(LEASE_TIMEOUT=0.2)
     with pytest.raises(RemoteError, match="in memory, and cannot hold tickets"):
         draw(site)
+
+
+def test_resume_skips_that_many_of_a_servers_own_numbers(site):
+    site.snowflake(TICKET_SERVERS="a,b", TICKET_BLOCK=1)
+    assert draw(site, 2) == [1, 2]
+    with closing(sqlite3.connect(site.folder / "a-snowflake")) as file, file:
+        file.execute("UPDATE django_snowflake_ticket SET note = 'another server' WHERE name = 't'")
+    assert draw(site, 2) == [4, 6]
+    site.manage("snowflake_ticket", "resume", "--skip", 100)
+    assert draw(site) == [203]

@@ -283,8 +283,11 @@ class MariaDB(MariaDBAt, Server):
     def _address(self):
         return "--no-defaults", "--host=127.0.0.1", f"--port={self.port}", "--user=root"
 
+    def zone_loader(self):
+        return program("mariadb-tzinfo-to-sql")
+
     def load_time_zone(self, name):
-        command = [program("mariadb-tzinfo-to-sql"), f"/usr/share/zoneinfo/{name}", name]
+        command = [self.zone_loader(), f"/usr/share/zoneinfo/{name}", name]
         self.sql(subprocess.check_output(command, text=True))
 
 
@@ -301,9 +304,37 @@ class MySQL(MariaDB):
         found = os.environ.get("MYSQLD") or find_program("mysqld")
         return found if found and Path(found).resolve().name == "mysqld" else None
 
+    def zone_loader(self):
+        return Path(self.binary()).with_name("mysql_tzinfo_to_sql")
+
     def initialize(self):
         self.options += ["--loose-mysqlx=OFF", "--performance-schema=OFF"]
         self.prepare(self.binary(), *self.options, "--initialize-insecure")
+
+
+class GaleraNode(MariaDB):
+    def __init__(self, first=None):
+        """Without `first`, it starts a cluster."""
+        providers = list(Path("/usr/lib").glob("galera/libgalera_smm.so"))
+        provider = providers[0] if providers else missing("Galera")
+        super().__init__()
+        self.address = f"127.0.0.1:{free_port()}"
+        options = [f"gmcast.listen_addr=tcp://{self.address}", "gcache.size=16M"]
+        options += [f"ist.recv_addr=127.0.0.1:{free_port()}", "evs.keepalive_period=PT0.5S"]
+        options += ["evs.suspect_timeout=PT3S", "evs.inactive_timeout=PT4S"]
+        self.options += [
+            "--wsrep-on",
+            "--binlog-format=ROW",
+            "--innodb-autoinc-lock-mode=2",
+            f"--wsrep-provider={provider}",
+            f"--wsrep-provider-options={';'.join(options)}",
+            f"--wsrep-node-address={self.address}",
+            f"--wsrep-sst-receive-address=127.0.0.1:{free_port()}",
+            f"--wsrep-cluster-address=gcomm://{first.address if first else ''}",
+        ]
+
+    def answers(self):
+        return super().answers() and self.sql("SHOW STATUS LIKE 'wsrep_ready'")[0][1] == "ON"
 
 
 class PgBouncer(PostgresAt, Server):

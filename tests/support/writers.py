@@ -35,7 +35,11 @@ def _stop():
 
 
 def start(site, count, **env):
-    processes = [site.process(**env) for _ in range(count)]
+    return start_each([site] * count, **env)
+
+
+def start_each(sites, **env):
+    processes = [site.process(**env) for site in sites]
     together(processes, _start)
     await_progress(processes)
     return processes

@@ -55,6 +55,7 @@ class Profile(models.Model):
 
 class Order(models.Model):
     public_id = SnowflakeField(primary_key=False, unique=True, editable=True)
+    note = models.CharField(max_length=50, default="", editable=False)
 
 
 class Bookmark(models.Model):
@@ -125,3 +126,12 @@ class Account(SnowflakeModel, Named):
 
 class Seller(Account):
     shop = models.CharField(max_length=50, default="")
+
+
+class Place(models.Model):
+    place_id = SnowflakeField()
+    city = models.CharField(max_length=50, default="")
+
+
+class Venue(Tag, Place):
+    pass

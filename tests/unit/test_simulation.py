@@ -45,16 +45,31 @@ def test_a_holder_that_slept_while_its_row_was_taken_and_forgotten_starts_at_the
     taker.beat()
     world.fail_over(1)
     sleeper.beat()
-    assert sleeper.lease.window.start >= taker.lease.window.end
+    assert sleeper.lease.window.gap.stop >= taker.lease.window.end
 
 
-def test_a_survivor_writes_its_lease_back_and_dates_nothing_ahead(world):
+def test_a_survivor_writes_its_lease_back_and_skips_only_to_the_fence(world):
     survivor = world.processes[0]
     survivor.beat()
-    before = survivor.lease.window
+    world.time += 50
     world.fail_over(1000)
     issue_for(world, 2 * TTL_MS)
-    assert (survivor.lease.window.start, world.furthest_ahead) == (before.start, 0)
+    assert survivor.generator.newest().source._events.counts["acquired"] == 1
+    assert 0 < world.furthest_ahead <= 51
+
+
+def test_a_holder_that_never_saw_the_database_between_two_failovers(world):
+    absent, newcomer, _ = world.processes
+    absent.beat()
+    world.time += 50
+    world.fail_over(1000)
+    for _ in range(4):
+        world.time += 10
+        newcomer.beat()
+    world.fail_over(1000)
+    absent.beat()
+    world.everybody_issues(ticks=2 * TTL_MS)
+    world.check()
 
 
 def test_a_renewal_whose_answer_was_lost_keeps_the_worker_id(world):

@@ -106,7 +106,9 @@ class Command(ActionCommand):
             raise CommandError(f"--skip needs a whole number, not {printable(skip)}.") from None
         resumed = maintenance.resume(conf.get(), count)
         for alias, names in resumed.items():
-            skipped = f", {count:,} further on in {printable(', '.join(names))}" if names else ""
+            skipped = (
+                f", {count:,} numbers further on in {printable(', '.join(names))}" if names else ""
+            )
             self.stdout.write(f"The server {alias} has resumed{skipped}.")
         if not resumed:
             self.stdout.write("No ticket server has stopped.")
