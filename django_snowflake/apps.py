@@ -53,9 +53,11 @@ class SnowflakeConfig(AppConfig):
         # An optional part is imported only by a project that uses it.
         keys = (id_field(field) for model in apps.get_models() for field in model._meta.fields)
         if any(key and key.sharded for key in keys):
+            from .sharding import hooks
             from .sharding.checks import check_sharding
 
             checks.register(check_sharding, self.name)
+            hooks.install()  # Wraps parts of forms, fixtures and DRF's validators.
         if apps.is_installed("django_filters"):
             from .adapters.django_filters import install_filter
 

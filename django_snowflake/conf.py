@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from django.core.exceptions import ImproperlyConfigured
 from .core.layout import PRESETS, Layout, as_layout, bits_of, to_unix_ms
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Config:
     layout: Layout
     worker_id: int | None
@@ -32,6 +32,11 @@ class Config:
     shards: tuple[str, ...]  # The database alias of each logical shard.
     ticket_servers: tuple[str, ...]
     ticket_block: int
+
+    @cached_property
+    def shards_by_database(self) -> dict[str, frozenset[int]]:
+        numbered = list(enumerate(self.shards))
+        return {db: frozenset(n for n, alias in numbered if alias == db) for db in {*self.shards}}
 
 
 @dataclass(frozen=True, slots=True)

@@ -61,9 +61,11 @@ def share(session: Session, table: str, create_sql: str = "") -> None:
         # With the lock, the second of two processes that do this at once finds it done.
         on_coordinator(
             session,
-            f"SELECT pg_advisory_xact_lock(1936617335, 0); {create_sql}; "
-            f"SELECT citus_add_local_table_to_metadata(t) FROM to_regclass('{table}') t "
-            "WHERE t IS NOT NULL AND t NOT IN (SELECT logicalrelid FROM pg_dist_partition)",
+            "DO $share$ BEGIN PERFORM pg_advisory_xact_lock(1936617335, 0); "
+            f"{create_sql or 'NULL'}; "
+            f"PERFORM citus_add_local_table_to_metadata(t) FROM to_regclass('{table}') t "
+            "WHERE t IS NOT NULL AND t NOT IN (SELECT logicalrelid FROM pg_dist_partition); "
+            "END $share$",
         )
     except DatabaseError as error:
         raise WorkerUnavailable(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from django.db import models, router
@@ -61,6 +62,9 @@ class IdField(BigIntegerField[Set, Get]):
     def databases(self, model: type[models.Model]) -> list[str]:
         """Where the rows are of a model that has this field as its key."""
         return [router.db_for_write(model)]
+
+    def check_values(self, instance: models.Model, values: Mapping[str, object]) -> None:
+        """Raise ShardMismatch if a row that has this key cannot be saved with these values."""
 
     def set_attributes_from_name(self, name: str) -> None:
         super().set_attributes_from_name(name)

@@ -38,7 +38,7 @@ class FunctionOperation(Operation):
     ) -> None:
         connection, showing = schema_editor.connection, schema_editor.collect_sql
         installed = {
-            function: not showing and _is_installed(connection, function)
+            function: not showing and is_installed(connection, function)
             for function in self._applicable(app_label, connection)
         }
         start_times = {}
@@ -66,7 +66,7 @@ class FunctionOperation(Operation):
     ) -> None:
         connection, showing, used_until = schema_editor.connection, schema_editor.collect_sql, {}
         for function in self._applicable(app_label, connection):
-            if not showing and not _is_installed(connection, function):
+            if not showing and not is_installed(connection, function):
                 continue
             with transaction.atomic(connection.alias):
                 if not showing:
@@ -156,7 +156,7 @@ def _place(connection: BaseDatabaseWrapper) -> str:
     return f"{connection.alias} ({name} on server {server})"
 
 
-def _is_installed(connection: BaseDatabaseWrapper, function: IdFunction) -> bool:
+def is_installed(connection: BaseDatabaseWrapper, function: IdFunction) -> bool:
     found, comment = _fetch(
         connection,
         "f IS NOT NULL, COALESCE(obj_description(f, 'pg_proc'), '') FROM to_regprocedure(%s) f",

@@ -1,4 +1,5 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -65,6 +66,16 @@ def _related_model(model: type[Model], name: str) -> Any:
     return field_at(model, name).related_model
 
 
+@contextmanager
+def _as_validation_error() -> Iterator[None]:
+    try:
+        yield
+    except ShardMismatch as error:
+        raise serializers.ValidationError(
+            {api_settings.NON_FIELD_ERRORS_KEY: [str(error)]}
+        ) from None
+
+
 class SnowflakeSerializerMixin(_Base):
     """Makes a ModelSerializer write every ID as a string, in relations too."""
 
@@ -74,13 +85,22 @@ class SnowflakeSerializerMixin(_Base):
         built = super().build_field(field_name, info, model_class, nested_depth)
         return with_string_ids(built, field_name, model_class)
 
+    def run_validation(self, *args: Any, **kwargs: Any) -> Any:
+        values = super().run_validation(*args, **kwargs)
+        with _as_validation_error():
+            self._check_shards(values)
+        return values
+
     def save(self, **kwargs: Any) -> Any:
-        try:
+        with _as_validation_error():
+            if kwargs:  # A view may give the shard key only now.
+                self._check_shards({**self.validated_data, **kwargs})
             return super().save(**kwargs)
-        except ShardMismatch as error:
-            raise serializers.ValidationError(
-                {api_settings.NON_FIELD_ERRORS_KEY: [str(error)]}
-            ) from None
+
+    def _check_shards(self, values: object) -> None:
+        model: type[Model] = self.Meta.model
+        if (key := id_field(model._meta.pk)) and key.sharded and isinstance(values, dict):
+            key.check_values(self.instance if isinstance(self.instance, Model) else model(), values)
 
     def get_fields(self) -> Any:
         fields = super().get_fields()

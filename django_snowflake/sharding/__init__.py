@@ -3,16 +3,15 @@
 from django.db.models.signals import class_prepared
 
 from ..core.errors import ShardError, ShardMismatch
-from . import guards
 from .fields import ShardedIdField
 from .keys import shard_for
-from .models import ShardedModel
+from .models import ShardedModel, prepare_model
 from .operations import CreateShardFunctions
 from .queryset import ShardedQuerySet
 from .routers import ShardRouter
 
 # AppConfig.ready() would be too late: the models are made before it runs.
-class_prepared.connect(guards.guard_model)
+class_prepared.connect(prepare_model)
 
 __all__ = [
     "CreateShardFunctions",

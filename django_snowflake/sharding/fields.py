@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from django.db import models
@@ -42,6 +42,11 @@ class ShardedIdField(SnowflakeField):
 
     def databases(self, model: type[models.Model]) -> list[str]:
         return databases()
+
+    def check_values(self, instance: models.Model, values: Mapping[str, object]) -> None:
+        from .validation import check_values  # That module is built on this one.
+
+        check_values(instance, values)
 
     def key_shard(self, instance: models.Model) -> int | None:
         # Not getattr(), which would query for a field that __init__() has not reached yet.

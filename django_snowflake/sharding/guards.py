@@ -1,14 +1,15 @@
 """Refusing every write that would put a row, or one related to it, outside its shard."""
 
+from collections.abc import Iterable
+
 from django.db.models import Model
-from django.db.models.fields.related import lazy_related_operation
-from django.db.models.signals import m2m_changed, pre_save
 from django.utils.translation import gettext as _
 
 from ..core.errors import ShardError, ShardMismatch
 from ..orm.base import AnyField
-from .fields import is_sharded, names_shard, owner_of, shard_in, sharded_id
+from .fields import is_sharded, names_shard, shard_in, sharded_id
 from .keys import shard_map
+from .record import require
 
 
 def named_shards(instance: Model) -> dict[AnyField, int]:
@@ -57,32 +58,31 @@ def home(instance: Model, using: str | None = None) -> str:
     return aliases[shard]
 
 
-def guard_model(sender: type[Model], **kwargs: object) -> None:
-    """Receives class_prepared."""
-    # The table of a many-to-many field is made before its model has inherited any fields.
-    lazy_related_operation(_connect, sender, owner_of(sender)._meta.model)
+def before_save(sender: type[Model], instance: Model, using: str, **kwargs: object) -> None:
+    # Django knows a sender by its id(), which another model can have once a migration's is freed.
+    if is_sharded(sender):
+        require(home(instance, using), set(named_shards(instance).values()))
 
 
-def _connect(model: type[Model], owner: type[Model]) -> None:
-    if is_sharded(owner):
-        pre_save.connect(_before_save, sender=model)
-        m2m_changed.connect(_before_link, sender=model)
-
-
-def _before_save(instance: Model, using: str, **kwargs: object) -> None:
-    home(instance, using)
-
-
-def _before_link(
-    instance: Model, action: str, model: type[Model], pk_set: set[int], **kwargs: object
+def before_link(
+    sender: type[Model],
+    instance: Model,
+    action: str,
+    model: type[Model],
+    pk_set: set[int],
+    **kwargs: object,
 ) -> None:
-    if action == "pre_add":
-        own = shard_in(instance._meta.pk, instance.pk)
-        for pk in pk_set:
-            if (other := shard_in(model._meta.pk, pk)) != own:
-                message = _(
-                    "%(id)s is on shard %(other)s, but this %(model)s is on shard %(own)s. Link "
-                    "only rows of one shard."
-                )
-                name = instance._meta.verbose_name
-                raise ShardMismatch(message % {"id": pk, "other": other, "model": name, "own": own})
+    if action == "pre_add" and is_sharded(sender):
+        check_links(instance, model, pk_set)
+
+
+def check_links(instance: Model, model: type[Model], pks: Iterable[int]) -> None:
+    own = only_shard(instance)
+    for pk in pks:
+        if (other := shard_in(model._meta.pk, pk)) != own:
+            message = _(
+                "%(id)s is on shard %(other)s, but this %(model)s is on shard %(own)s. Link "
+                "only rows of one shard."
+            )
+            name = instance._meta.verbose_name
+            raise ShardMismatch(message % {"id": pk, "other": other, "model": name, "own": own})

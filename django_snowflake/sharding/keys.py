@@ -20,6 +20,10 @@ def databases() -> list[str]:
     return list(dict.fromkeys(shard_map()))
 
 
+def shards_of(alias: str) -> frozenset[int]:
+    return conf.get().shards_by_database.get(alias, frozenset())
+
+
 def shard_for(key: int | str | UUID) -> int:
     """The logical shard of a shard key. Stored rows depend on this rule, so it never changes."""
     if (number := as_integer(key)) is not None:

@@ -1,10 +1,11 @@
 from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.migrations.state import ProjectState
 
 from .. import conf
 from ..postgres.function import DEFAULT_NAME, IdFunction
-from ..postgres.operations import FunctionOperation
+from ..postgres.operations import FunctionOperation, is_installed
 from .fields import schema_of
-from .keys import shard_map
+from .keys import shards_of
 
 
 class CreateShardFunctions(FunctionOperation):
@@ -21,9 +22,30 @@ class CreateShardFunctions(FunctionOperation):
         return "Create an ID function for each shard"
 
     def functions(self, connection: BaseDatabaseWrapper) -> list[IdFunction]:
-        layout = conf.get().layout
-        return [
-            IdFunction(name=DEFAULT_NAME, schema=schema_of(n), layout=layout, worker_id=0, shard=n)
-            for n, alias in enumerate(shard_map())
-            if alias == connection.alias
-        ]
+        return [_function(shard) for shard in sorted(shards_of(connection.alias))]
+
+
+class OneShardFunction(CreateShardFunctions):
+    """The function of a shard that is being moved."""
+
+    def __init__(self, shard: int) -> None:
+        self._function = _function(shard)
+
+    def _applicable(self, app_label: str, connection: BaseDatabaseWrapper) -> list[IdFunction]:
+        return [self._function]
+
+    def is_installed(self, connection: BaseDatabaseWrapper) -> bool:
+        return is_installed(connection, self._function)
+
+    def install(self, connection: BaseDatabaseWrapper) -> None:
+        with connection.schema_editor() as editor:
+            self.database_forwards("", editor, ProjectState(), ProjectState())
+
+    def uninstall(self, connection: BaseDatabaseWrapper) -> None:
+        with connection.schema_editor() as editor:
+            self.database_backwards("", editor, ProjectState(), ProjectState())
+
+
+def _function(shard: int) -> IdFunction:
+    layout, schema = conf.get().layout, schema_of(shard)
+    return IdFunction(name=DEFAULT_NAME, schema=schema, layout=layout, worker_id=0, shard=shard)

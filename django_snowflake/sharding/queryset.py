@@ -6,17 +6,21 @@ from collections.abc import Iterable, Iterator, Mapping
 from operator import attrgetter
 from typing import Any, Self, TypeVar
 
-from django.db import models
+from django.db import connections, models
 from django.db.models.query import ModelIterable
+from django.db.models.sql import Query
 
 from ..core.errors import ShardError, ShardMismatch
 from ..orm.paths import field_at
 from ..orm.queryset import SnowflakeQuerySet
 from .conditions import query_shards
 from .fields import names_shard, shard_in, sharded_id
-from .guards import home
+from .guards import home, named_shards
 from .keys import databases, shard_map
+from .query import ShardedQuery
+from .record import require
 from .routers import Unrouted, unrouted
+from .validation import checking_uniqueness
 
 M = TypeVar("M", bound=models.Model)
 Values = Mapping[str, object] | None
@@ -26,6 +30,31 @@ class ShardedQuerySet(SnowflakeQuerySet[M]):
     """Runs on the one database that its conditions name, and otherwise raises ShardError."""
 
     _db: str | None
+
+    def __init__(
+        self,
+        model: type[M] | None = None,
+        query: Query | None = None,
+        using: str | None = None,
+        hints: dict[str, models.Model] | None = None,
+    ) -> None:
+        super().__init__(model, query or ShardedQuery(model), using, hints)
+
+    def using(self, alias: str | None) -> Self:
+        queryset = super().using(alias)
+        vars(queryset.query)["chosen"] = queryset._chosen
+        return queryset
+
+    def exists(self) -> bool:
+        if checking_uniqueness.get():
+            return any(SnowflakeQuerySet.exists(part) for part in self.per_database())
+        return super().exists()
+
+    def delete(self) -> tuple[int, dict[str, int]]:
+        require(connections[self.db].alias, query_shards(self.query))
+        return super().delete()
+
+    delete.queryset_only = True  # type: ignore[attr-defined]
 
     @property
     def _chosen(self) -> str | None:
@@ -69,21 +98,29 @@ class ShardedQuerySet(SnowflakeQuerySet[M]):
             )
         if self._iterable_class is not ModelIterable:
             raise ShardError("across_shards() yields instances. Use only() in place of values().")
+        expressions: list[Any] = [query.where, *query.annotations.values()]
+        if query.distinct_fields or any(each.contains_over_clause for each in expressions):
+            raise ShardError(
+                "across_shards() reads a few rows at a time, so a window function or a distinct() "
+                "with fields would see only those. Use per_database(), and mind its limits."
+            )
         descending = (order == ["-pk"]) == query.standard_ordering
         streams = [part._in_id_order(chunk_size, descending) for part in self.per_database()]
         return heapq.merge(*streams, key=attrgetter("pk"), reverse=descending)
 
     def _in_id_order(self, chunk_size: int, descending: bool) -> Iterator[M]:
         # Short queries instead of a cursor, which pgbouncer lacks and MariaDB's driver buffers.
-        rows = self.order_by("-pk" if descending else "pk")
+        rows = ordered = self.order_by("-pk" if descending else "pk")
         rows.query.standard_ordering = True
-        here = {shard for shard, alias in enumerate(shard_map()) if alias == self._db}
-        chunk = list(rows[:chunk_size])
-        while chunk:
-            after = {"pk__lt" if descending else "pk__gt": chunk[-1].pk}
-            # A shard that is being moved has rows in two databases.
-            yield from (row for row in chunk if shard_in(row._meta.pk, row.pk) in here)
-            chunk = list(rows.filter(**after)[:chunk_size]) if len(chunk) == chunk_size else []
+        while chunk := list(rows[:chunk_size]):
+            last, is_full = chunk[-1].pk, len(chunk) == chunk_size
+            if is_full and len(rows.query.alias_map) > 1:
+                # A join can give one ID several rows, of which the chunk may have only some.
+                chunk = [row for row in chunk if row.pk != last] + list(ordered.filter(pk=last))
+            yield from chunk
+            if not is_full:
+                return
+            rows = ordered.filter(**{"pk__lt" if descending else "pk__gt": last})
 
     def in_bulk(self, id_list: Any = None, *, field_name: str = "pk") -> dict[Any, M]:
         if id_list is None or not names_shard(field := field_at(self.model, field_name)):
@@ -130,6 +167,8 @@ class ShardedQuerySet(SnowflakeQuerySet[M]):
         for obj in objs:
             obj._prepare_related_fields_for_save(operation)  # type: ignore[attr-defined]
             groups[home(obj, self._chosen)].append(obj)
+        for alias, rows in groups.items():
+            require(alias, {shard for row in rows for shard in named_shards(row).values()})
         return groups
 
     def update(self, **kwargs: Any) -> int:
@@ -147,6 +186,7 @@ class ShardedQuerySet(SnowflakeQuerySet[M]):
                     f"Updating {name} could take rows out of their shard. Filter by rows of the "
                     "shard that the new value names, or create new rows instead."
                 )
+        require(connections[self.db].alias, shards)
         return super().update(**kwargs)
 
 

@@ -13,6 +13,8 @@ from .keys import databases, shard_map
 
 # The admin asks for "the" database of a model. This is the answer while one of its views runs.
 admin_database: ContextVar[str | None] = ContextVar("admin_database", default=None)
+# A database that is about to get its first shard, while it is being migrated.
+joining_database: ContextVar[str | None] = ContextVar("joining_database", default=None)
 
 
 class Unrouted(str):
@@ -75,6 +77,7 @@ class ShardRouter:
         with suppress(LookupError):  # Today's model counts, unless it has been deleted.
             app = apps.get_app_config(app_label)
             models = [app.get_model(model_name)] if model_name else list(app.get_models())
+        has_shards = db in databases() or db == joining_database.get()
         if any(map(is_sharded, models)):
-            return db in databases() if model_name else None
-        return False if db != DEFAULT_DB_ALIAS and db in databases() else None
+            return has_shards if model_name else None
+        return False if db != DEFAULT_DB_ALIAS and has_shards else None

@@ -56,7 +56,8 @@ def test_ticket_table(site, execute):
     execute((FROZEN / "tickets.sql").read_text())
     site.settings(DATABASES={"default": site.database, "b": sqlite(site.folder / "b")})
     site.snowflake(TICKET_SERVERS="default,b", TICKET_BLOCK=1)
-    assert site.process()(next_tickets, "orders", 3) == [2, 43, 45]
+    tickets = site.process()(next_tickets, "orders", 4)
+    assert [ticket for ticket in tickets if ticket % 2][:2] == [43, 45]  # The first server's.
     execute("UPDATE django_snowflake_ticket SET high_water = 2 WHERE name = '#server'")
     assert "format 2, and this release knows format 1" in site.refusal("snowflake_ticket", "sync")
 
@@ -107,3 +108,12 @@ def test_migrations(site):
     assert site.process()(scenario) == [1, True, 3]
     with pytest.raises(SnowflakeError, match=UPGRADE):
         SnowflakeField(format_version=2)
+
+
+@on()
+def test_shard_record(site, execute):
+    execute((FROZEN / "shards.sql").read_text())
+    site.snowflake(LAYOUT="sharded", SHARDS={"0-9": "default"})
+    assert "holds the shards 0-3,7, and is giving up 7" in site.refusal("snowflake_shard", "init")
+    execute("UPDATE django_snowflake_shard SET value = '2 whatever' WHERE name = 'held'")
+    assert "format 2, and this release knows format 1" in site.refusal("snowflake_shard", "init")

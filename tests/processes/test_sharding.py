@@ -6,15 +6,18 @@ from collections import Counter
 from contextlib import ExitStack
 from functools import cache
 from importlib import import_module
+from random import Random
 from uuid import UUID
 
 import pytest
 from django.core.management import call_command
 from django.db import connections, models
-from django.db.models import F, Q
+from django.db.models import Exists, F, OuterRef, Q, Subquery, Window
+from django.db.models.functions import RowNumber
+from django.forms import modelform_factory
 
 from django_snowflake import Layout
-from django_snowflake.sharding import shard_for
+from django_snowflake.sharding import ShardError, shard_for
 from tests.support import sharded
 from tests.support.process import RemoteError
 from tests.support.remote import app, kept
@@ -56,7 +59,7 @@ def run(request, projects):
 
     @project
     def _():
-        for model in (app.Photo, app.Album, app.Notice):
+        for model in (app.Photo, app.Album, app.Notice, app.Invoice):
             [part.delete() for part in model.objects.per_database()]
         kept.east, kept.west = [app.Photo.objects.create(user_id=user) for user in (EAST, WEST)]
 
@@ -333,10 +336,16 @@ def test_admin(run):
             return [str(photo.id) in page(path) for photo in (east, west)]
 
         assert shown("photo/") == [True, False]
-        assert shown("photo/?database=west") == [False, True]
+        assert shown("photo/?database=west") == shown("photo/") == [False, True]
+        assert shown("photo/?database=east") == [True, False]
+        assert "in the database west" in page(f"photo/{west.id}/change/")
+        invoice = app.Invoice.objects.create(user_id=WEST)
+        assert f"{invoice.id}/change/" in page(f"invoice/?database=east&q={invoice.number}")
         assert "/change/" in page(f"photo/?q={west.id}")
         assert "Add photo" in page("photo/add/") + page("comment/add/")
-        assert "was added" in post("photo/add/")
+        listed = post("photo/add/?_changelist_filters=database%3Deast")
+        assert "was added" in listed
+        assert f"{west.id}/change/" in listed
         assert "was changed" in post(f"photo/{west.id}/change/", title="new")
         assert (stored(app.Photo), stored(app.Comment)) == ([1, 2], [0, 2])
         assert "Changed" in page(f"photo/{west.id}/history/")
@@ -378,3 +387,201 @@ def test_a_project_without_them_imports_no_optional_part(site):
 
     modules = site.process()(scenario)
     assert not {"postgres", "sharding", "tickets"} & set(modules)
+
+
+def test_a_subquery_of_another_database_is_refused_in_any_position(run):
+    def theirs():
+        return photos(user_id=WEST).values("title")
+
+    refused(
+        run,
+        "ShardError: This subquery of app.Photo would run on the database 'east'",
+        lambda: photos(user_id=EAST).exclude(title__in=theirs()).delete(),
+        lambda: photos(Exists(theirs()), user_id=EAST).count(),
+        lambda: list(photos(user_id=EAST).annotate(other=Subquery(theirs()))),
+        lambda: list(photos(user_id=EAST).order_by(Subquery(theirs()))),
+        lambda: photos(user_id=EAST).update(title=Subquery(theirs())),
+        lambda: photos(Exists(photos().using("west")), user_id=EAST).count(),
+    )
+    assert run(lambda: stored(app.Photo)) == [1, 1]
+
+
+def generated_query(chance, photo, comment, ids, users):
+    def condition(depth):
+        choices = [
+            lambda: Q(user_id=chance.choice(users)),
+            lambda: Q(user_id__in=chance.sample(users, 2)),
+            lambda: Q(pk=chance.choice(ids)),
+            lambda: Q(title=chance.choice("abc")),
+            lambda: Q(comments__text=chance.choice("abc")),
+        ]
+        if depth:
+            choices += [
+                lambda: condition(depth - 1) | condition(depth - 1),
+                lambda: condition(depth - 1) & condition(depth - 1),
+                lambda: ~condition(depth - 1),
+                lambda: Q(title__in=rows(depth - 1).values("title")),
+                lambda: Q(pk__in=rows(depth - 1).values("pk")),
+                lambda: Q(user_id__in=rows(depth - 1).values("user_id")),
+                lambda: Q(pk__in=comment.objects.filter(text="a").values("photo")),
+                lambda: Q(title=Subquery(rows(depth - 1).order_by("pk").values("title")[:1])),
+                lambda: Q(Exists(rows(depth - 1))),
+                lambda: Q(Exists(rows(depth - 1).filter(user_id=OuterRef("user_id")))),
+                lambda: Q(Exists(rows(depth - 1).filter(title=OuterRef("title")))),
+                lambda: Q(Exists(comment.objects.filter(photo=OuterRef("pk"), text="b"))),
+            ]
+        return chance.choice(choices)()
+
+    def rows(depth):
+        named = Q(user_id=chance.choice(users)) if chance.random() < 0.6 else Q()
+        return photo.objects.filter(named, condition(depth))
+
+    return rows(2)
+
+
+def test_generated_queries_answer_as_an_unsharded_twin_does_or_refuse(run):
+    def compare():
+        chance, users = Random(0), [EAST, EAST + 1, WEST, WEST + 1]
+        app.PlainPhoto.objects.all().delete()
+        made = [photos().create(user_id=user, title=title) for user in users for title in "ab"]
+        for photo in [kept.east, kept.west, *made]:
+            twin = app.PlainPhoto.objects.create(
+                id=photo.id, user_id=photo.user_id, title=photo.title
+            )
+            for text in chance.choices("abc", k=chance.randrange(4)):
+                photo.comments.create(text=text), twin.comments.create(text=text)
+        ids, outcomes = [photo.id for photo in made], Counter()
+        for seed in range(200):
+            plain = generated_query(Random(seed), app.PlainPhoto, app.PlainComment, ids, users)
+            expected = sorted(photo.id for photo in plain)
+            rows = generated_query(Random(seed), app.Photo, app.Comment, ids, users)
+            for read in (list, lambda rows: rows.across_shards(chunk_size=2)):
+                try:
+                    assert sorted(photo.id for photo in read(rows)) == expected, seed
+                except ShardError:
+                    outcomes["refused"] += 1
+                else:
+                    outcomes["answered"] += bool(expected)
+        return outcomes
+
+    outcomes = run(compare)
+    assert min(outcomes["answered"], outcomes["refused"]) > 50
+
+
+def test_across_shards_refuses_a_window_and_reads_a_replica(run):
+    numbered = Window(RowNumber())
+    refused(run, "window function", lambda: photos().annotate(n=numbered).across_shards())
+
+    @run
+    def _():
+        connections.settings["replica"] = connections.settings["west"]
+        try:
+            assert list(photos().using("replica").across_shards()) == [kept.west]
+        finally:
+            connections["replica"].close()
+            del connections.settings["replica"]
+
+
+def test_links_to_another_shard_are_validation_errors_and_nothing_is_written(run):
+    @run
+    def _():
+        from rest_framework import serializers
+
+        from django_snowflake.rest_framework import SnowflakeModelSerializer
+
+        class Serializer(SnowflakeModelSerializer):
+            class Meta:
+                model, fields = app.Photo, ["user_id", "title", "albums"]
+
+        near, far = (app.Album.objects.create(user_id=user) for user in (EAST, WEST))
+        form_class = modelform_factory(app.Photo, fields=["user_id", "title", "albums"])
+        for albums in ([far.id], [near.id, far.id]):
+            data = {"user_id": EAST, "title": "new", "albums": albums}
+            for instance in (None, kept.east):
+                assert not Serializer(instance, data=data).is_valid()
+                assert not form_class(data, instance=instance).is_valid()
+        late = Serializer(data={"user_id": WEST, "albums": [far.id]})
+        assert late.is_valid()
+        try:
+            late.save(user_id=EAST)
+        except serializers.ValidationError:
+            assert stored(app.Photo) == [1, 1]
+        else:
+            raise AssertionError("it was saved")
+
+        photo = form_class({"user_id": EAST, "albums": [f"{near.id},"]}).save()
+        assert f'value="{near.id}"' in str(form_class(instance=photo))
+        assert app.Photo.albums.through.objects.filter(photo=photo).count() == 1
+        assert 'type="text" name="photo"' in str(modelform_factory(app.Comment, fields=["photo"])())
+
+
+def test_unique_columns_are_validated_in_every_database(run):
+    @run
+    def _():
+        from rest_framework.serializers import ModelSerializer
+
+        class Serializer(ModelSerializer):
+            class Meta:
+                model, fields = app.Invoice, ["user_id", "code"]
+
+        app.Invoice.objects.create(user_id=WEST, code="taken").full_clean()
+        form_class = modelform_factory(app.Invoice, fields=["user_id", "code"])
+        for code in ("taken", "free"):
+            data = {"user_id": EAST, "code": code}
+            assert (
+                form_class(data).is_valid() == Serializer(data=data).is_valid() == (code == "free")
+            )
+
+
+@pytest.fixture
+def shop(site):
+    sharded.set_up(
+        site, *(sqlite(site.folder / name) for name in "ew"), shards={"0-7": "east", "8-15": "west"}
+    )
+    site.process()(lambda: [photos().create(user_id=user) for user in (1, 9, 25)])
+    return site
+
+
+def test_another_map_is_refused_and_audited(shop):
+    listed = " ".join(shop.manage("snowflake_shard").split()[3:])
+    assert listed == "east 1 1 east 0 0,2-7 west 2 9 west 0 8,10-15"
+    assert "where it belongs" in shop.manage("snowflake_shard", "audit")
+    assert "needs PostgreSQL" in shop.refusal("snowflake_shard", "move", 9, "--to", "east")
+    shop.settings(DATABASES=shop.setting("DATABASES") | {"north": sqlite(shop.folder / "n")})
+    for shards, cause, found in [
+        ({"0-15": "east", "16-31": "west"}, "project of 16 shards", "names another shard"),
+        ({"0-7": "west", "8-15": "east"}, "holds the shards (0-7|8-15), but", "belong elsewhere"),
+        ({"0-7": "east", "8-15": "north"}, "no record of them", "lacks the table"),
+    ]:
+        shop.snowflake(SHARDS=shards)
+        refused(
+            shop.process(),
+            f"ShardError: .*{cause}",
+            lambda: photos(user_id=9).count(),
+            lambda: photos().get_or_create(user_id=9),
+            lambda: photos().create(user_id=9),
+            lambda: photos().bulk_create([app.Photo(user_id=9)]),
+            lambda: photos(user_id=9).update(title=""),
+            lambda: list(photos().across_shards()),
+        )
+        assert found in shop.refusal("snowflake_shard", "audit")
+
+
+def test_fixtures_warn_and_work_for_each_database(shop):
+    assert "lacks the sharded rows in east, west" in shop.try_manage("dumpdata").stderr
+    assert "lacks" not in shop.try_manage("dumpdata", "auth").stderr
+    shop.manage("dumpdata", "--database", "west", "-o", "west.json")
+    shop.process()(lambda: photos(user_id__in=[9, 25]).delete())
+    assert "app.Photo were not loaded" in shop.try_manage("loaddata", "west.json").stderr
+    assert "Installed 2 object" in shop.manage("loaddata", "west.json", "--database", "west")
+
+
+def test_a_guard_that_has_passed_to_an_unsharded_model_lets_it_be(run):
+    @run
+    def _():
+        from django.db.models.signals import pre_save
+
+        from django_snowflake.sharding.guards import before_save
+
+        pre_save.connect(before_save, sender=app.Team)  # As when a freed model's id() is reused.
+        assert app.Team.objects.create().pk

@@ -2,7 +2,7 @@ from django.contrib import admin
 from django.urls import include, path
 from rest_framework import routers, viewsets
 
-from app.models import Album, Comment, Photo
+from app.models import Album, Comment, Invoice, Photo
 from django_snowflake.rest_framework import SnowflakeModelSerializer
 from django_snowflake.sharding.admin import ShardedAdmin
 
@@ -12,7 +12,7 @@ class Comments(admin.TabularInline):
 
 
 admin.site.register(Photo, ShardedAdmin, inlines=[Comments], list_display=["id", "team"])
-admin.site.register([Album, Comment], ShardedAdmin)
+admin.site.register([Album, Comment, Invoice], ShardedAdmin)
 
 
 class Serializer(SnowflakeModelSerializer):

@@ -42,11 +42,12 @@ def parameters(function):
 def described_names():
     for module, name, value in public():
         function = vars(value).get("__init__") if isinstance(value, type) else value
-        yield f"{module}.{name}{parameters(function) if inspect.isfunction(function) else ''}"
+        own = parameters(function) if inspect.isfunction(function) else ""
+        yield f"{module}.{name}{'' if own == parameters(QuerySet.__init__) else own}"
 
 
 def flags():
-    for command in ("snowflake", "snowflake_lease", "snowflake_ticket"):
+    for command in ("snowflake", "snowflake_lease", "snowflake_ticket", "snowflake_shard"):
         parser = load_command_class("django_snowflake", command).create_parser("", command)
         for action, subparser in parser._subparsers._group_actions[0].choices.items():
             own = [each for each in subparser._actions[1:] if each.help != "==SUPPRESS=="]

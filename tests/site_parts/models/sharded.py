@@ -1,6 +1,7 @@
 from django.db import models
 
 from django_snowflake.sharding import ShardedModel
+from django_snowflake.tickets import TicketField
 
 
 class Owned(ShardedModel):
@@ -43,3 +44,20 @@ class Report(models.Model):
 class Notice(ShardedModel):
     team = models.ForeignKey(Team, models.DO_NOTHING, db_constraint=False)
     shard_key = "team"
+
+
+class Invoice(Owned):
+    number = TicketField()
+    code = models.CharField(max_length=20, unique=True)
+
+
+class PlainPhoto(models.Model):
+    """With the next, an unsharded twin of Photo and Comment."""
+
+    user_id = models.BigIntegerField()
+    title = models.CharField(max_length=20)
+
+
+class PlainComment(models.Model):
+    photo = models.ForeignKey(PlainPhoto, models.CASCADE, related_name="comments")
+    text = models.CharField(max_length=20)

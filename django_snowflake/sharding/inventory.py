@@ -1,0 +1,85 @@
+"""Where sharded rows really are. These queries bypass routing and the databases' records."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from django.apps import apps
+from django.db import connections, models
+
+from .. import conf
+from ..core.errors import ShardError
+from ..core.layout import bits_of
+from .fields import is_sharded, names_shard, shard_in, sharded_id
+from .keys import databases, shard_map, shards_of
+from .record import as_text, read_record, verify
+
+
+def sharded_models() -> list[type[models.Model]]:
+    """One for each table."""
+    everything = apps.get_models(include_auto_created=True)
+    return [model for model in everything if is_sharded(model) and not model._meta.proxy]
+
+
+def shard_sql(model: type[models.Model], alias: str, row: str = "") -> str:
+    """SQL for the shard of a table's row."""
+    options, bits = model._meta, bits_of(conf.get().layout)
+    key = next(field for field in (options.pk, *options.local_fields) if names_shard(field))
+    column = connections[alias].ops.quote_name(str(key.column))
+    return f"(({row}{column} >> {bits.shift['shard']}) & {bits.size['shard'] - 1})"
+
+
+def missing_tables(alias: str) -> list[type[models.Model]]:
+    tables = connections[alias].introspection.table_names()
+    return [model for model in sharded_models() if model._meta.db_table not in tables]
+
+
+def rows_by_shard(alias: str) -> Iterator[tuple[type[models.Model], dict[int, int]]]:
+    if missing := missing_tables(alias):
+        raise ShardError(
+            f"The database {alias!r} lacks the table {missing[0]._meta.db_table}. Run "
+            f"`manage.py migrate --database {alias}`."
+        )
+    connection = connections[alias]
+    for model in sharded_models():
+        table = connection.ops.quote_name(model._meta.db_table)
+        with connection.cursor() as cursor:
+            cursor.execute(f"SELECT {shard_sql(model, alias)}, COUNT(*) FROM {table} GROUP BY 1")
+            yield model, dict(cursor.fetchall())
+
+
+def audit() -> Iterator[str]:
+    """Describe each way in which rows are not where the settings would look for them."""
+    for alias in databases():
+        try:
+            for model, counts in rows_by_shard(alias):
+                label = model._meta.label
+                if strays := {n: rows for n, rows in counts.items() if n not in shards_of(alias)}:
+                    yield (
+                        f"{alias} has {sum(strays.values()):,} rows of {label} that belong "
+                        f"elsewhere, of the shards {as_text(strays)}."
+                    )
+                if wrong := _rows_under_another_key(model, alias):
+                    yield (
+                        f"{alias} has {wrong:,} rows of {label} whose shard key names another "
+                        f"shard than their ID does. Is {len(shard_map())} the right number?"
+                    )
+            verify(alias, read_record(alias), shards_of(alias), exactly=True)
+        except ShardError as error:
+            yield str(error)
+
+
+def _rows_under_another_key(model: type[models.Model], alias: str) -> int:
+    key = sharded_id(model)
+    if key is None or key.model is not model:
+        return 0
+    rows: models.QuerySet[models.Model] = models.QuerySet(model, using=alias).order_by()
+    groups = rows.values_list(key.key_field.attname, f"{key.name}__shard").annotate(
+        models.Count("pk")
+    )
+    return sum(
+        n for value, shard, n in groups.iterator() if shard_in(key.key_field, value) != shard
+    )
+
+
+def total_rows(alias: str) -> Counter[int]:
+    return sum((Counter(counts) for _, counts in rows_by_shard(alias)), Counter())

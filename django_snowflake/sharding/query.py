@@ -1,0 +1,84 @@
+"""The last look at a sharded query, when it is known which database will run it."""
+
+from typing import Any
+
+from django.db import connections
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.models import lookups
+from django.db.models.expressions import Col
+from django.db.models.sql import Query
+from django.db.models.sql.compiler import SQLCompiler
+from django.db.models.sql.where import AND, WhereNode
+
+from ..core.errors import ShardError
+from ..orm.base import Sql
+from ..orm.paths import id_field
+from .conditions import query_shards
+from .fields import names_shard
+from .keys import shard_map
+from .record import require
+
+
+class ShardedQuery(Query):
+    chosen: str | None = None  # The alias given to using(), which a subquery would lose.
+
+    def get_compiler(self, using: str | None = None, *args: Any, **kwargs: Any) -> SQLCompiler:
+        if using and not self.subquery:
+            require(connections[using].alias, query_shards(self))
+        compiler: SQLCompiler = super().get_compiler(using, *args, **kwargs)
+        return compiler
+
+    def as_sql(self, compiler: SQLCompiler, connection: BaseDatabaseWrapper) -> Sql:
+        """Django calls this for a subquery, wherever in the outer query it stands."""
+        if not _is_local(self, compiler.query, connection.alias):
+            label = self.model._meta.label if self.model else "a sharded model"
+            raise ShardError(
+                f"This subquery of {label} would run on the database {connection.alias!r}, and its "
+                "rows may be in another. Filter it by a shard of that database or by an OuterRef "
+                "to a sharded ID, or fetch its results first with list()."
+            )
+        require(connection.alias, query_shards(self) or ())
+        return super().as_sql(compiler, connection)
+
+
+def _is_local(query: Query, outer: Query, alias: str) -> bool:
+    if chosen := getattr(query, "chosen", None):
+        return bool(chosen == alias)
+    if query.combinator:
+        return all(_is_local(part, outer, alias) for part in query.combined_queries)
+    if (shards := query_shards(query)) is not None:
+        aliases = shard_map()
+        if all(aliases[shard] == alias for shard in shards if 0 <= shard < len(aliases)):
+            return True
+    return _is_correlated(query, query.where) or _is_matched_by_shard(query, outer)
+
+
+def _on_one_shard(first: object, second: object) -> bool:
+    """Whether two rows that are equal in these columns are on the same shard."""
+    if not (isinstance(first, Col) and isinstance(second, Col)):
+        return False
+    fields = (first.target, second.target)
+    kinds = {bool((key := id_field(field)) and key.sharded) for field in fields}
+    return len(kinds) == 1 and all(map(names_shard, fields))
+
+
+def _is_correlated(query: Query, node: object) -> bool:
+    if isinstance(node, lookups.Exact) and _on_one_shard(node.lhs, node.rhs):
+        return node.rhs.alias in query.external_aliases or node.rhs.alias not in query.alias_map
+    if not isinstance(node, WhereNode) or node.negated or not node.children:
+        return False
+    combine = any if node.connector == AND else all
+    return combine(_is_correlated(query, child) for child in node.children)
+
+
+def _is_matched_by_shard(query: Query, outer: Query) -> bool:
+    """As in pk__in=Comment.objects.values("photo"), where only local rows can match."""
+    whole_table = query.is_sliced or query.distinct_fields or query.where.contains_over_clause
+    if whole_table or query.annotation_select or len(query.select) != 1:
+        return False
+    return any(
+        isinstance(leaf, lookups.In)
+        and leaf.rhs is query
+        and _on_one_shard(leaf.lhs, query.select[0])
+        for leaf in outer.where.leaves()
+    )
