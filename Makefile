@@ -47,5 +47,5 @@ $(BIN)/pip:
 
 # Installs the package and one of the dependency groups in pyproject.toml.
 $(VENV)/.%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable ".[drf,ntp,postgres]" --group $*
+	$(BIN)/pip install --quiet --editable ".[drf,ntp,postgres,public]" --group $*
 	touch $@

@@ -9,6 +9,7 @@ nav:
   - tutorial.md
   - How to:
       - how-to/api.md
+      - how-to/public-ids.md
       - how-to/admin.md
       - how-to/time.md
       - how-to/adopt.md

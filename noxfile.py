@@ -14,12 +14,14 @@ PROJECT = nox.project.load_toml("pyproject.toml")
 @nox.parametrize(("python", "django"), [("3.12", "6.0"), ("3.13", "6.1")])
 def tests(session: nox.Session, django: str) -> None:
     needed = nox.project.dependency_groups(PROJECT, "test")
-    session.install("--editable", ".[drf,postgres]", f"django~={django}.0", "mysqlclient", *needed)
+    session.install(
+        "--editable", ".[drf,postgres,public]", f"django~={django}.0", "mysqlclient", *needed
+    )
     session.run("pytest", "--numprocesses", "4", *session.posargs)
 
 
 @nox.session(python="3.14t")
 def threads(session: nox.Session) -> None:
     """The fast path takes no lock, so it has to hold without the GIL."""
-    session.install("--editable", ".")
+    session.install("--editable", ".[public]")
     session.run("python", "-m", "unittest", "tests.unit.test_threads", env={"PYTHON_GIL": "0"})

@@ -3,6 +3,7 @@
 import argparse
 import os
 import platform
+import secrets
 import tempfile
 from importlib import import_module
 from pathlib import Path
@@ -12,7 +13,7 @@ from django.conf import settings
 
 from tests.support.servers import MariaDB, Postgres
 
-PARTS = ["generation", "endurance", "orm", "storage", "leases", "backdating"]
+PARTS = ["generation", "endurance", "orm", "storage", "leases", "backdating", "public"]
 
 
 def main() -> None:
@@ -31,7 +32,7 @@ def main() -> None:
         settings.configure(
             INSTALLED_APPS=["django_snowflake", "benchmarks"],
             DATABASES={"default": postgres.new_database(), "mariadb": mariadb.new_database()},
-            SNOWFLAKE={},
+            SNOWFLAKE={"PUBLIC_ID_KEYS": [secrets.token_urlsafe(32)]},
             BENCHMARK_FOLDER=Path(folder),
             BENCHMARK_POSTGRES_PID=postgres.process.pid,
         )

@@ -4,6 +4,7 @@ from typing import Any
 from django.db import models
 
 from django_snowflake.fields import SnowflakeField
+from django_snowflake.public import PublicIdField
 
 KEYS = {
     "BigAutoField": lambda: models.BigAutoField(primary_key=True),
@@ -22,3 +23,4 @@ CHILDREN = {
     key: _model("Child", key, parent=models.ForeignKey(PARENTS[key], models.CASCADE))
     for key in KEYS
 }
+Shared = _model("Shared", "SnowflakeField", public_id=PublicIdField("shared"))

@@ -40,6 +40,7 @@ class SnowflakeConfig(AppConfig):
             columns.check_plain_columns,
             apis.check_serializers,
             apis.check_schema_class,
+            apis.check_public_ids,
         ):
             checks.register(check, self.name)
         checks.register(configuration.check_state_dir, self.name, deploy=True)

@@ -6,7 +6,7 @@ import re
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,7 @@ class Config:
     shards: tuple[str, ...]  # The database alias of each logical shard.
     ticket_servers: tuple[str, ...]
     ticket_block: int
+    public_id_keys: tuple[bytes, ...] = field(repr=False)
 
     @cached_property
     def shards_by_database(self) -> dict[str, frozenset[int]]:
@@ -130,6 +131,9 @@ def read() -> tuple[Config, list[Problem]]:
             1_000_000,
             "Give a number from 1 to 1000000000.",
         ),
+        public_id_keys=value(
+            "PUBLIC_ID_KEYS", _secrets, (), "List secrets such as secrets.token_urlsafe(32) makes."
+        ),
     )
     for key in given:
         if key not in known:
@@ -219,6 +223,18 @@ def _aliases(raw: object) -> tuple[str, ...]:
     if len(set(raw)) < len(raw):
         raise ValueError("it names a database twice")
     return tuple(map(_alias, raw))
+
+
+def _secrets(raw: object) -> tuple[bytes, ...]:
+    """No message here may quote the value."""
+    if isinstance(raw, str):
+        raw = [part for part in raw.split(",") if part.strip()]
+    if not isinstance(raw, list | tuple) or not all(isinstance(each, str) for each in raw):
+        raise ValueError("it is not a list of strings")
+    for position, secret in enumerate(raw, 1):
+        if len(secret.strip()) < 32 or not secret.strip().isprintable():
+            raise ValueError(f"secret {position} is not printable text of at least 32 characters")
+    return tuple(secret.strip().encode() for secret in raw)
 
 
 def _table(raw: str) -> str:

@@ -1,9 +1,16 @@
-"""The path converters <snowflake:…> and <snowflake32:…>. What is not an ID is a 404."""
+"""The path converters. What is not an ID is a 404."""
 
 from django.urls import register_converter
-from django.urls.converters import get_converters
+from django.urls.converters import StringConverter, get_converters
 
-from .core.text import ID_PATTERN, exact_id, from_base32, to_base32
+from .core.text import (
+    ID_PATTERN,
+    PREFIX_PATTERN,
+    PUBLIC_BODY_PATTERN,
+    exact_id,
+    from_base32,
+    to_base32,
+)
 
 
 class DecimalConverter:
@@ -26,7 +33,18 @@ class Base32Converter:
         return to_base32(value)
 
 
+class PublicConverter(StringConverter):
+    """The view gets the text, which only the field of the right model can decode."""
+
+    regex = PREFIX_PATTERN + PUBLIC_BODY_PATTERN
+
+
 def install() -> None:
-    for name, converter in (("snowflake", DecimalConverter), ("snowflake32", Base32Converter)):
+    converters: dict[str, type] = {
+        "snowflake": DecimalConverter,
+        "snowflake32": Base32Converter,
+        "snowflake_public": PublicConverter,
+    }
+    for name, converter in converters.items():
         if name not in get_converters():  # Tests that change INSTALLED_APPS come here again.
             register_converter(converter, name)

@@ -27,6 +27,7 @@ class SnowflakeIdField(forms.Field):
     """Takes an ID as people paste it, and cleans it to an int."""
 
     widget = IdInput
+    _read = staticmethod(pasted_id)
 
     def __init__(self, **kwargs: Any) -> None:
         widget = kwargs.get("widget")
@@ -38,7 +39,7 @@ class SnowflakeIdField(forms.Field):
         if value is None or (isinstance(value, str) and is_blank(value)):
             return None
         try:
-            return pasted_id(value)
+            return self._read(value)
         except InvalidId as error:
             raise ValidationError(translated(error), code="invalid") from None
 

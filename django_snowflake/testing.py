@@ -1,11 +1,18 @@
 """Helpers for a project's own tests, in which IDs normally come from memory."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+from base64 import urlsafe_b64decode
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from urllib.parse import unquote
+
+from django.db.models import Model
+from django.http import HttpResponse
 
 from . import runtime, testruns
+from .core.text import to_base32
 
-__all__ = ["real_workers"]
+__all__ = ["assert_no_raw_keys", "real_workers"]
 
 
 @contextmanager
@@ -18,3 +25,19 @@ def real_workers() -> Iterator[None]:
     finally:
         testruns.real_workers_wanted -= 1
         runtime.release()
+
+
+def assert_no_raw_keys(response: HttpResponse, rows: Iterable[Model]) -> None:
+    """Fail if the body or a header holds the key of one of these rows, even in base 32 or 64."""
+    if not (rows := list(rows)):
+        raise ValueError("Give the rows whose keys to look for. With none, this could not fail.")
+    headers = [value for name, value in response.items() if name != "Content-Length"]
+    text = unquote("\n".join([response.text, *headers, response.cookies.output()]))
+    for word in re.findall(r"[\w-]{4,}", text, re.ASCII):
+        with suppress(ValueError):
+            text += "\n" + urlsafe_b64decode(word + "==").decode()
+    for row in rows:
+        digits = "[,.]?".join(str(row.pk))  # A template may group them.
+        edge = r"\d" if row.pk > 10**12 else "[0-9a-z]"  # A short one can be part of a public ID.
+        if re.search(f"(?<!{edge}){digits}(?!{edge})|{to_base32(row.pk)}", text, re.IGNORECASE):
+            raise AssertionError(f"The response holds {row.pk}, the key of a {row._meta.label}.")

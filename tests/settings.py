@@ -3,6 +3,8 @@ import os
 from tests.support.servers import MariaDB, MySQL, find_program
 
 SECRET_KEY = "test"
+PUBLIC_ID_KEY = "example-secret-for-tests-only-0123456789"
+SNOWFLAKE = {"PUBLIC_ID_KEYS": [PUBLIC_ID_KEY]}
 USE_TZ = True
 TIME_ZONE = "UTC"
 ROOT_URLCONF = "tests.testapp.urls"
@@ -33,6 +35,7 @@ INSTALLED_APPS = [
     "taggit",
     "django_snowflake",
     "tests.autoapp",
+    "tests.publicapp",
     "tests.testapp",
 ]
 REST_FRAMEWORK = {

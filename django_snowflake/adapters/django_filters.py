@@ -1,12 +1,15 @@
 """django-filter takes an ID as a decimal number unless told otherwise."""
 
 import sys
+from typing import Any
 
 import django_filters
 from django_filters.filterset import FILTER_FOR_DBFIELD_DEFAULTS
 
 from ..forms import SnowflakeIdField
 from ..orm.base import IdField
+from ..orm.paths import field_at
+from ..orm.public import PublicField, public_at
 
 __all__ = ["SnowflakeIdFilter"]
 
@@ -15,11 +18,31 @@ class SnowflakeIdFilter(django_filters.Filter):
     """Takes an ID exactly. Filter sets use it for ID fields unasked."""
 
     field_class = SnowflakeIdField
+    field_name: str
+
+    @property
+    def public(self) -> PublicField | None:
+        return public_at(getattr(self, "model", None), self.field_name)
+
+    @property
+    def field(self) -> Any:
+        field = super().field
+        if public := self.public:
+            field._read = public.decode_pasted
+            field.widget.attrs.pop("inputmode", None)
+        return field
+
+    def filter(self, qs: Any, value: object) -> Any:
+        if isinstance(field_at(qs.model, self.field_name), PublicField):  # The value is a key now.
+            self.field_name = "__".join([*self.field_name.split("__")[:-1], "pk"])
+        return super().filter(qs, value)
 
 
 def install_filter() -> None:
-    entry = {"filter_class": SnowflakeIdFilter}
-    FILTER_FOR_DBFIELD_DEFAULTS[IdField] = entry
+    entries: dict[type, Any] = {
+        kind: {"filter_class": SnowflakeIdFilter} for kind in (IdField, PublicField)
+    }
+    FILTER_FOR_DBFIELD_DEFAULTS.update(entries)
     # The module for DRF copies that table when it is imported.
     if for_drf := sys.modules.get("django_filters.rest_framework.filterset"):
-        for_drf.FILTER_FOR_DBFIELD_DEFAULTS[IdField] = entry
+        for_drf.FILTER_FOR_DBFIELD_DEFAULTS.update(entries)

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -15,11 +16,12 @@ from django.utils.translation import pgettext_lazy
 
 from ..core.errors import InvalidId
 from ..core.layout import DecodedId, decode_for_display
-from ..core.text import pasted_id
+from ..core.text import pasted_id_or_base32
 from ..fields import snowflake_key
 from ..messages import translated
-from ..orm.base import IdField
+from ..orm.base import AnyField, IdField
 from ..orm.paths import id_field
+from ..orm.public import public_field
 from .columns import exact
 from .filters import SnowflakeTimeFilter
 from .search import Pasted, id_search
@@ -122,10 +124,11 @@ class SnowflakeAdminMixin(SnowflakeInlineMixin, _ModelAdmin):
         others = [other.name for other in self._other_ids() if not other.editable]
         return [*key, *others, *(_PARTS if snowflake_key(self.model) else ())]
 
-    def _other_ids(self) -> list[IdField]:
-        """The columns that name a row as its key does, such as an order's number."""
+    def _other_ids(self) -> list[AnyField]:
+        """The fields that name a row as its key does, such as an order's number."""
         fields = (field for field in self.opts.fields if isinstance(field, IdField))
-        return [field for field in fields if field.auto and field.unique and not field.primary_key]
+        numbers = [f for f in fields if f.auto and f.unique and not f.primary_key]
+        return [*numbers, *filter(None, [public_field(self.model)])]
 
     def get_readonly_fields(self, request: HttpRequest, obj: models.Model | None = None) -> Any:
         details = self._details(obj)
@@ -148,9 +151,15 @@ class SnowflakeAdminMixin(SnowflakeInlineMixin, _ModelAdmin):
     def get_search_results(
         self, request: HttpRequest, queryset: models.QuerySet[models.Model], search_term: str
     ) -> tuple[models.QuerySet[models.Model], bool]:
+        if public := public_field(self.model):
+            with suppress(InvalidId):
+                search_term = public.encode(public.decode_pasted(search_term))
+                return super().get_search_results(request, queryset, search_term)
         try:
-            if (number := pasted_id(search_term)) >= _SURELY_AN_ID:
-                search_term = str(number)
+            if (number := pasted_id_or_base32(search_term)) >= _SURELY_AN_ID:
+                # Base 32 stays as it is, since it may be a word in a text column too.
+                is_word = any(map(str.isalpha, search_term))
+                search_term = search_term if is_word else str(number)
         except InvalidId as error:
             only_ids = all(
                 name.endswith(Pasted.lookup_name) for name in self.get_search_fields(request)
@@ -160,6 +169,8 @@ class SnowflakeAdminMixin(SnowflakeInlineMixin, _ModelAdmin):
             )
             # Autocomplete has no page to show a message on.
             if request.GET.get("q", "").strip() and (only_ids or damaged):
+                if public and error.code == "malformed":
+                    error.code = "public"
                 self.message_user(request, translated(error), messages.WARNING, fail_silently=True)
         return super().get_search_results(request, queryset, search_term)
 

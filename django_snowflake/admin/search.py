@@ -7,9 +7,10 @@ from django.db.models.lookups import Exact
 from django.db.models.sql.compiler import SQLCompiler
 
 from ..core.errors import InvalidId
-from ..core.text import pasted_id
+from ..core.text import pasted_id_or_base32
 from ..orm.base import IdField, Sql
-from ..orm.paths import path_to_id
+from ..orm.paths import field_at, path_to_id
+from ..orm.public import PublicField
 
 
 @IdField.register_lookup
@@ -21,7 +22,7 @@ class Pasted(models.Lookup):
 
     def as_sql(self, compiler: SQLCompiler, connection: BaseDatabaseWrapper) -> Sql:
         try:
-            return compiler.compile(Exact(self.lhs, pasted_id(self.rhs)))
+            return compiler.compile(Exact(self.lhs, pasted_id_or_base32(self.rhs)))
         except InvalidId:
             raise EmptyResultSet from None
 
@@ -29,5 +30,7 @@ class Pasted(models.Lookup):
 def id_search(model: type[models.Model], search_field: str) -> str | None:
     """What to search by in place of `search_field`, if that names an ID."""
     path = search_field.lstrip("=^").removesuffix("__exact").removesuffix("__iexact")
-    spelled_out = path_to_id(model, path)
+    spelled_out = (
+        path if isinstance(field_at(model, path), PublicField) else path_to_id(model, path)
+    )
     return spelled_out and f"{spelled_out}__{Pasted.lookup_name}"

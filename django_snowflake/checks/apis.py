@@ -1,4 +1,4 @@
-"""Finding where an API would hand JavaScript a snowflake as a number."""
+"""Finding where an API would hand JavaScript a snowflake as a number, or give away a raw key."""
 
 import sys
 from importlib.util import find_spec
@@ -13,6 +13,7 @@ from .. import conf
 from ..core.layout import bits_of
 from ..core.text import MAX_SAFE_INTEGER
 from ..fields import snowflake_field
+from ..orm.public import public_field
 
 _OUR_SCHEMA = "django_snowflake.rest_framework.openapi.SnowflakeAutoSchema"
 
@@ -25,12 +26,27 @@ def _ids_can_be_rounded() -> bool:
     )
 
 
-def check_serializers(**kwargs: object) -> list[CheckMessage]:
-    if find_spec("rest_framework") is None or not _ids_can_be_rounded():
-        return []
-    if getattr(settings, "ROOT_URLCONF", None):
+def _serializers_are_loaded() -> bool:
+    if find_spec("rest_framework") and getattr(settings, "ROOT_URLCONF", None):
         get_resolver().url_patterns  # noqa: B018 - Loading the views defines their serializers.
-    if "rest_framework.serializers" not in sys.modules:
+    return "rest_framework.serializers" in sys.modules
+
+
+def check_public_ids(**kwargs: object) -> list[CheckMessage]:
+    if not (any(map(public_field, apps.get_models())) and _serializers_are_loaded()):
+        return []
+    from ..rest_framework.leaks import leaks
+
+    return [
+        checks.Warning(
+            cause, hint=cure, obj=f"{at.__module__}.{at.__qualname__}", id="django_snowflake.W011"
+        )
+        for at, cause, cure in leaks()
+    ]
+
+
+def check_serializers(**kwargs: object) -> list[CheckMessage]:
+    if not (_ids_can_be_rounded() and _serializers_are_loaded()):
         return []
     from ..rest_framework.audit import numeric_ids
 

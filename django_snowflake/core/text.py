@@ -10,6 +10,8 @@ MAX_ID = 2**63 - 1
 MAX_SAFE_INTEGER = 2**53 - 1  # JavaScript, like any float, rounds larger ones.
 MAX_TEXT = 64
 ID_PATTERN = "[0-9]{1,19}"
+PREFIX_PATTERN = "[a-z][a-z0-9_]{0,23}"
+PUBLIC_BODY_PATTERN = "_[0-7][0-9a-hjkmnp-tv-z]{25}"  # What follows the prefix in a public ID.
 
 _QUOTES = "\"'`\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb"
 _GROUPED = re.compile(r"\d{1,3}([,.' \u2019])\d{3}(\1\d{3})*")
@@ -67,6 +69,23 @@ def pasted_id(value: object) -> int:
     elif _GROUPED.fullmatch(text):
         text = re.sub(r"\D", "", text)
     return exact_id(text)
+
+
+def pasted_text(text: str) -> str:
+    """Text of an ID's length, without the spaces, quotes and invisible marks around it."""
+    return _bare(text) if len(text) <= MAX_TEXT else text
+
+
+def pasted_id_or_base32(value: object) -> int:
+    """Like pasted_id(), but what is no number may be the form that to_base32() writes."""
+    try:
+        return pasted_id(value)
+    except InvalidId as error:
+        # An ID in base 32 begins with a digit, which keeps words of 13 letters out.
+        text = pasted_text(value) if isinstance(value, str) else ""
+        if error.code == "malformed" and re.fullmatch("[0-7][0-9A-TV-Za-tv-z]{12}", text):
+            return from_base32(text)
+        raise
 
 
 def is_blank(text: str) -> bool:

@@ -1,6 +1,7 @@
 """Reading a project's serializer classes, without running them, for IDs sent as numbers."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from django.db import models
 from rest_framework import relations, serializers
@@ -15,14 +16,19 @@ from .serializers import SnowflakeSerializerMixin
 SerializerClass = type[serializers.ModelSerializer[models.Model]]
 
 
+def descendants(base: type) -> list[Any]:
+    found: list[Any] = [base]
+    for each in found:
+        found += [subclass for subclass in each.__subclasses__() if subclass not in found]
+    # A class that a function made may be long out of use, and waiting to be collected.
+    return [each for each in found if "<locals>" not in each.__qualname__]
+
+
 def numeric_ids() -> Iterator[tuple[SerializerClass, list[str]]]:
     """Each ModelSerializer that would send some, with the names of those fields."""
-    found: list[SerializerClass] = [serializers.ModelSerializer]
-    for serializer in found:
-        found += [each for each in serializer.__subclasses__() if each not in found]
+    for serializer in descendants(serializers.ModelSerializer):
         model = getattr(getattr(serializer, "Meta", None), "model", None)
-        # A class that a function made may be long out of use, and waiting to be collected.
-        if isinstance(model, models.base.ModelBase) and "<locals>" not in serializer.__qualname__:
+        if isinstance(model, models.base.ModelBase):
             names = _field_names(serializer, serializer.Meta.model)
             if numeric := [name for name in names if _is_numeric_id(serializer, name)]:
                 yield serializer, numeric

@@ -1,5 +1,6 @@
 from datetime import datetime
-from typing import Any
+from functools import cached_property
+from typing import Any, NoReturn
 
 from django.db.models import Model
 from rest_framework import serializers
@@ -10,27 +11,48 @@ from ..core.layout import decode_for_display
 from ..core.text import exact_id
 from ..fields import snowflake_field
 from ..messages import translated
-from ..orm.paths import id_field_at
+from ..orm.paths import id_field, id_field_at
+from ..orm.public import PublicField, public_at
 from ..orm.timestamps import as_stored
 from .schema import ID_SCHEMA, described
 
 
-def parse(data: object) -> int:
+def parse(data: object, public: PublicField | None = None) -> int:
+    read = public.decode if public else exact_id
     try:
-        return exact_id(data.strip() if isinstance(data, str) else data)
+        return read(data.strip() if isinstance(data, str) else data)
     except InvalidId as error:
         raise serializers.ValidationError(translated(error), code="invalid") from None
 
 
+def _public_for(field: Any) -> PublicField | None:
+    """The public ID that stands for the model field behind a serializer's field."""
+    if isinstance(field.parent, serializers.ManyRelatedField | serializers.ListField):
+        field = field.parent
+    if not hasattr(model := getattr(getattr(field.parent, "Meta", None), "model", None), "_meta"):
+        return None
+    path = "__".join(field.source_attrs)
+    return public_at(model, path) or public_at(model, path.removesuffix("_set"))
+
+
 @described(ID_SCHEMA)
 class SnowflakeIdField(serializers.Field):  # type: ignore[type-arg]
-    """Writes an ID as a string. Reads a string of digits or an integer."""
+    """Writes an ID as a string. Reads a string of digits or an integer.
+
+    For a key that has a public ID, it writes and reads only that.
+    """
+
+    @cached_property
+    def _public(self) -> PublicField | None:
+        if isinstance(self.parent, SnowflakeRelatedField):
+            return self.parent._public
+        return _public_for(self)
 
     def to_internal_value(self, data: object) -> int:
-        return parse(data)
+        return parse(data, self._public)
 
-    def to_representation(self, value: object) -> str:
-        return str(value)
+    def to_representation(self, value: Any) -> str:
+        return self._public.encode(value) if self._public else str(value)
 
 
 @described({"type": "integer", "format": "int64"})
@@ -61,6 +83,18 @@ class SnowflakeRelatedField(serializers.PrimaryKeyRelatedField):  # type: ignore
     def __init__(self, **kwargs: Any) -> None:
         kwargs.setdefault("pk_field", SnowflakeIdField())
         super().__init__(**kwargs)
+        if isinstance(self.pk_field, SnowflakeIdField):
+            self.pk_field.parent = self  # type: ignore[assignment]
+
+    @cached_property
+    def _public(self) -> PublicField | None:
+        model = getattr(self.queryset, "model", None)
+        return public_at(model, "pk") if model else _public_for(self)
+
+    def fail(self, key: str, **kwargs: Any) -> NoReturn:
+        if self._public and "pk_value" in kwargs:  # DRF would print the key that it decoded.
+            kwargs["pk_value"] = self._public.encode(kwargs["pk_value"])
+        super().fail(key, **kwargs)
 
 
 @described(ID_SCHEMA)
@@ -76,11 +110,14 @@ class IdSlugRelatedField(serializers.SlugRelatedField):  # type: ignore[type-arg
 
 @described({"type": "array", "items": {}})
 class CompositeKeyField(serializers.ReadOnlyField):
-    """A composite primary key as a list, in which the parts at `id_positions` are strings."""
+    """A composite primary key as a list, in which the IDs are strings."""
 
-    def __init__(self, id_positions: list[int]) -> None:
+    def __init__(self, model: type[Model]) -> None:
         super().__init__()
-        self._id_positions = id_positions
+        self._parts = [(id_field(f), public_at(model, f.name)) for f in model._meta.pk_fields]
 
-    def to_representation(self, value: tuple[object, ...]) -> list[object]:
-        return [str(part) if n in self._id_positions else part for n, part in enumerate(value)]
+    def to_representation(self, value: tuple[Any, ...]) -> list[object]:
+        return [
+            public.encode(part) if public else str(part) if is_id else part
+            for part, (is_id, public) in zip(value, self._parts, strict=True)
+        ]

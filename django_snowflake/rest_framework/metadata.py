@@ -6,7 +6,7 @@ from rest_framework.metadata import SimpleMetadata
 from rest_framework.relations import ManyRelatedField
 
 from .fields import IdSlugRelatedField, NumericIdField, SnowflakeIdField, SnowflakeRelatedField
-from .schema import ID_SCHEMA
+from .schema import id_schema
 
 
 def install_labels() -> None:
@@ -23,11 +23,15 @@ def _is_id_string(field: object) -> bool:
     )
 
 
+def _schema(field: object) -> dict[str, str]:
+    return id_schema(getattr(field, "_public", None))
+
+
 class SnowflakeMetadata(SimpleMetadata):
     """Adds the pattern of an ID, and describes a relation to many as a list of them."""
 
     def get_field_info(self, field: Any) -> dict[str, Any]:
         info = super().get_field_info(field)
         if isinstance(field, ManyRelatedField) and _is_id_string(field.child_relation):
-            return info | {"type": "list", "child": dict(ID_SCHEMA)}
-        return info | ID_SCHEMA if _is_id_string(field) else info
+            return info | {"type": "list", "child": _schema(field.child_relation)}
+        return info | _schema(field) if _is_id_string(field) else info

@@ -10,8 +10,9 @@ from rest_framework.pagination import Cursor, CursorPagination
 from rest_framework.request import Request
 from rest_framework.settings import api_settings
 
+from ..orm.public import PublicField, public_at
 from .fields import parse
-from .schema import ID_SCHEMA
+from .schema import id_schema
 
 M = TypeVar("M", bound=Model)
 Row = TypeVar("Row")
@@ -23,14 +24,35 @@ class SnowflakeCursorPagination(CursorPagination):
     ordering: Any = "-pk"
     page_size = api_settings.PAGE_SIZE or 100
 
+    _model: type[Model] | None = None
+
+    def paginate_queryset(self, queryset: Any, *args: Any, **kwargs: Any) -> Any:
+        self._model = queryset.model
+        return super().paginate_queryset(queryset, *args, **kwargs)
+
+    def _public(self) -> PublicField | None:
+        return public_at(self._model, self.ordering[0].lstrip("-"))
+
+    def encode_cursor(self, cursor: Cursor) -> str:
+        if cursor.position is not None and (public := self._public()):
+            cursor = cursor._replace(position=public.encode(int(cursor.position)))  # type: ignore[arg-type]
+        return super().encode_cursor(cursor)
+
     def decode_cursor(self, request: Request) -> Cursor | None:
-        cursor = super().decode_cursor(request)
-        if cursor and cursor.position is not None and self.ordering[0].lstrip("-") in ("pk", "id"):
-            try:
-                parse(cursor.position)
-            except ValidationError:
-                raise NotFound(self.invalid_cursor_message) from None
-        return cursor
+        cursor, public = super().decode_cursor(request), self._public()
+        by_id = public or self.ordering[0].lstrip("-") in ("pk", "id")
+        if not (cursor and cursor.position is not None and by_id):
+            return cursor
+        try:
+            return cursor._replace(position=str(parse(cursor.position, public)))  # type: ignore[arg-type]
+        except ValidationError:
+            raise NotFound(self.invalid_cursor_message) from None
+
+
+def model_of(view: object) -> Any:
+    """The model that a view is about, as far as that can be told without a request."""
+    meta = getattr(getattr(view, "serializer_class", None), "Meta", None)
+    return getattr(getattr(view, "queryset", None), "model", getattr(meta, "model", None))
 
 
 class SnowflakeRangeFilter(BaseFilterBackend):
@@ -44,10 +66,11 @@ class SnowflakeRangeFilter(BaseFilterBackend):
     def filter_queryset(
         self, request: Request, queryset: QuerySet[M, Row], view: object
     ) -> QuerySet[M, Row]:
+        public = public_at(queryset.model, "pk")
         for name, lookup, _description in self._parameters:
             if text := request.query_params.get(name):
                 try:
-                    queryset = queryset.filter(**{lookup: parse(text)})
+                    queryset = queryset.filter(**{lookup: parse(text, public)})
                 except ValidationError as error:
                     raise ValidationError({name: error.detail}) from None
         return queryset
@@ -59,7 +82,7 @@ class SnowflakeRangeFilter(BaseFilterBackend):
                 "in": "query",
                 "required": False,
                 "description": str(description),
-                "schema": dict(ID_SCHEMA),
+                "schema": id_schema(public_at(model_of(view), "pk")),
             }
             for name, _lookup, description in self._parameters
         ]

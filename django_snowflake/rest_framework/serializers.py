@@ -11,6 +11,7 @@ from rest_framework.utils.model_meta import FieldInfo
 from ..core.errors import ShardMismatch
 from ..core.wrapping import wrap
 from ..orm.paths import field_at, id_field, id_field_at
+from ..orm.public import PublicField, public_at, public_field
 from .fields import (
     CompositeKeyField,
     IdSlugRelatedField,
@@ -31,22 +32,30 @@ def with_string_ids(built: Built, name: str, model: type[Model]) -> Built:
     """Amend the field that ModelSerializer.build_field() chose, if it carries an ID."""
     field_class, kwargs = built
     if name == "pk" and len(parts := model._meta.pk_fields) > 1:
-        if positions := [n for n, part in enumerate(parts) if id_field(part)]:
-            return CompositeKeyField, {"id_positions": positions}
+        if any(map(id_field, parts)):
+            return CompositeKeyField, {"model": model}
     elif issubclass(field_class, serializers.ModelSerializer):
         if not issubclass(field_class, SnowflakeSerializerMixin):
             field_class = type(field_class.__name__, (SnowflakeSerializerMixin, field_class), {})
     elif issubclass(field_class, serializers.PrimaryKeyRelatedField):
-        if key := id_field(_related_model(model, name)._meta.pk):
+        if key := id_field((related := _related_model(model, name))._meta.pk):
             if key.sharded:  # A list of choices would have to read every shard.
                 kwargs = {"style": {"base_template": "input.html"}} | kwargs
             if field_class is serializers.PrimaryKeyRelatedField:
                 return SnowflakeRelatedField, kwargs
+            if public_at(related, "pk") and not issubclass(field_class, SnowflakeRelatedField):
+                field_class = type(field_class.__name__, (SnowflakeRelatedField, field_class), {})
             return field_class, {"pk_field": SnowflakeIdField()} | kwargs
+    elif issubclass(field_class, serializers.HyperlinkedRelatedField):
+        own = issubclass(field_class, serializers.HyperlinkedIdentityField)
+        if public := public_field(model if own else _related_model(model, name)):
+            return field_class, {"lookup_field": public.name} | kwargs
     elif field_class is serializers.SlugRelatedField:
         if id_field(field_at(model, name)):
             return IdSlugRelatedField, kwargs
     elif field_class is serializers.ReadOnlyField:
+        if isinstance(field_at(model, name), PublicField):
+            return SnowflakeIdField, {"read_only": True, "source": "pk"}
         if id_field_at(model, name):  # Such as author_id.
             return SnowflakeIdField, {"read_only": True, "allow_null": field_at(model, name).null}
     elif issubclass(field_class, serializers.IntegerField) and (field := id_field_at(model, name)):
@@ -112,7 +121,8 @@ class SnowflakeSerializerMixin(_Base):
             source = field.source or name
             model_field = field_at(self.Meta.model, source)
             if type(field) is SnowflakeIdField and model_field and model_field.primary_key:
-                both[name] = NumericIdField(**field._kwargs)  # type: ignore[attr-defined]
+                if not public_at(self.Meta.model, source):
+                    both[name] = NumericIdField(**field._kwargs)  # type: ignore[attr-defined]
                 both[f"{name}_str"] = SnowflakeIdField(source=source, read_only=True)
         return both
 

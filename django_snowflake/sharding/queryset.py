@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import heapq
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from operator import attrgetter
 from typing import Any, Self, TypeVar
@@ -12,6 +12,7 @@ from django.db.models.sql import Query
 
 from ..core.errors import ShardError, ShardMismatch
 from ..orm.paths import field_at
+from ..orm.public import PublicField
 from ..orm.queryset import SnowflakeQuerySet
 from .conditions import query_shards
 from .fields import names_shard, shard_in, sharded_id
@@ -123,7 +124,12 @@ class ShardedQuerySet(SnowflakeQuerySet[M]):
             rows = ordered.filter(**{"pk__lt" if descending else "pk__gt": last})
 
     def in_bulk(self, id_list: Any = None, *, field_name: str = "pk") -> dict[Any, M]:
-        if id_list is None or not names_shard(field := field_at(self.model, field_name)):
+        field = field_at(self.model, field_name)
+        if id_list is not None and isinstance(field, PublicField):
+            parts = self.filter(**{f"{field_name}__in": (id_list := list(id_list))}).per_database()
+            found_in = (SnowflakeQuerySet.in_bulk(p, id_list, field_name=field_name) for p in parts)
+            return dict(ChainMap(*found_in))
+        if id_list is None or not names_shard(field):
             return super().in_bulk(id_list, field_name=field_name)
         aliases, groups = shard_map(), defaultdict(list)
         for value in id_list:

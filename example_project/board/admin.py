@@ -3,7 +3,7 @@ from django.contrib.auth.admin import UserAdmin
 
 from django_snowflake.admin import SnowflakeAdmin, SnowflakeAdminMixin, SnowflakeInlineMixin
 
-from .models import Comment, Post, Tag, User
+from .models import Comment, Note, Post, Tag, User
 
 
 @admin.register(User)
@@ -34,3 +34,8 @@ class CommentAdmin(SnowflakeAdmin):
 @admin.register(Tag)
 class TagAdmin(SnowflakeAdmin):
     search_fields = ["name"]
+
+
+@admin.register(Note)
+class NoteAdmin(SnowflakeAdmin):
+    list_display = ["public_id", "text"]

@@ -1,8 +1,10 @@
 from django.conf import settings
 from django.contrib.auth.models import AbstractUser
 from django.db import models
+from django.urls import reverse
 
 from django_snowflake.models import SnowflakeModel
+from django_snowflake.public import PublicIdField
 
 
 class User(SnowflakeModel, AbstractUser):
@@ -41,3 +43,16 @@ class Comment(SnowflakeModel):
 
     def __str__(self) -> str:
         return self.text
+
+
+class Note(SnowflakeModel):
+    """Listed nowhere, so only those who are given its address can find it."""
+
+    public_id = PublicIdField("note")
+    text = models.CharField(max_length=280)
+
+    def __str__(self) -> str:
+        return self.text
+
+    def get_absolute_url(self) -> str:
+        return reverse("note", args=[self.public_id])

@@ -1,7 +1,9 @@
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.forms import modelform_factory
+from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
 
-from .models import Post, Tag
+from .models import Note, Post, Tag
 
 
 def index(request: HttpRequest) -> HttpResponse:
@@ -12,3 +14,16 @@ def index(request: HttpRequest) -> HttpResponse:
         "tags": Tag.objects.all(),
     }
     return render(request, "board/index.html", context)
+
+
+@require_POST
+def share(request: HttpRequest) -> HttpResponse:
+    form = modelform_factory(Note, fields=["text"])(request.POST)
+    if not form.is_valid():
+        return HttpResponseBadRequest("A note needs 1 to 280 characters. Go back and change it.")
+    return redirect(form.save())
+
+
+def note(request: HttpRequest, public_id: str) -> HttpResponse:
+    found = get_object_or_404(Note, public_id=public_id)
+    return render(request, "board/note.html", {"note": found})

@@ -9,6 +9,7 @@ BASE_DIR = Path(__file__).resolve().parent.parent
 
 DEBUG = True
 SECRET_KEY = "only-for-the-example"  # noqa: S105
+SNOWFLAKE = {"PUBLIC_ID_KEYS": ["only-for-the-example-and-no-secret-at-all"]}
 ROOT_URLCONF = "config.urls"
 STATIC_URL = "static/"
 TIME_ZONE = "UTC"
@@ -27,7 +28,7 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.staticfiles",
     "rest_framework",
-    "django_snowflake",  # The whole set-up.
+    "django_snowflake",
     "board",
 ]
 

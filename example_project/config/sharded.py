@@ -7,7 +7,7 @@ The databases are SQLite files unless DEFAULT_URL, EAST_URL and WEST_URL name se
 import dj_database_url
 
 from .settings import *  # noqa: F403
-from .settings import BASE_DIR, INSTALLED_APPS
+from .settings import BASE_DIR, INSTALLED_APPS, SNOWFLAKE
 
 INSTALLED_APPS = [*INSTALLED_APPS, "photos"]
 
@@ -17,4 +17,4 @@ DATABASES = {
     for name in ("default", "east", "west")
 }
 DATABASE_ROUTERS = ["django_snowflake.sharding.ShardRouter"]
-SNOWFLAKE = {"LAYOUT": "sharded", "SHARDS": {"0-999": "east", "1000-1999": "west"}}
+SNOWFLAKE = SNOWFLAKE | {"LAYOUT": "sharded", "SHARDS": {"0-999": "east", "1000-1999": "west"}}

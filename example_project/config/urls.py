@@ -11,6 +11,8 @@ router.register("tags", api.TagViewSet)
 
 urlpatterns = [
     path("", views.index),
+    path("notes/", views.share, name="share"),
+    path("notes/<snowflake_public:public_id>/", views.note, name="note"),
     path("api/", include(router.urls)),
     path("admin/", admin.site.urls),
 ]

@@ -92,3 +92,16 @@ def test_admin_autocomplete_and_time_filter(board):
     page.goto(f"/admin/board/post/{post_id}/change/")
     expect(page.locator(".field-snowflake_worker_id .readonly")).to_have_text(re.compile(r"\d+"))
     keep(page, "change")
+
+
+def test_a_note_is_shared_by_its_public_id(board):
+    page = board.page
+    page.goto("/")
+    keep(page, "board-with-note")
+    page.get_by_label("Note").fill("<b>Only</b> for those with the link.")
+    page.get_by_role("button", name="Share").click()
+    expect(page).to_have_url(re.compile("/notes/note_[0-9a-z]{26}/$"))
+    expect(page.locator(".text")).to_have_text("<b>Only</b> for those with the link.")
+    keep(page, "note")
+    assert not re.search(r"\d{18}", page.content())
+    assert page.goto(page.url.replace("/note_", "/post_")).status == 404

@@ -585,3 +585,16 @@ def test_a_guard_that_has_passed_to_an_unsharded_model_lets_it_be(run):
 
         pre_save.connect(before_save, sender=app.Team)  # As when a freed model's id() is reused.
         assert app.Team.objects.create().pk
+
+
+def test_a_public_id_names_its_shard(run):
+    @run
+    def _():
+        albums = {
+            album.public_id: album
+            for album in (app.Album.objects.create(user_id=user) for user in (EAST, WEST))
+        }
+        for name, album in albums.items():
+            assert app.Album.objects.get(public_id=name) == album
+        assert app.Album.objects.in_bulk([*albums, "x"], field_name="public_id") == albums
+        assert not app.Album.objects.filter(public_id="x").exists()

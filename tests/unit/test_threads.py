@@ -32,3 +32,7 @@ class Threads(unittest.TestCase):
     def test_under_a_projects_tests(self):
         result = self.issue({}, "yes")
         assert (result["ids"], result["tickets"]) == ([80_000] * 2, [16_000] * 2)
+
+    def test_public_ids(self):
+        script = SCRIPT.with_name("public_ids_on_threads.py")
+        assert int(subprocess.check_output([sys.executable, script])) == 40_000

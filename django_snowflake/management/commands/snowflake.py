@@ -1,16 +1,20 @@
 import codecs
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from django.apps import apps
 from django.core.management import CommandError
 
 from ... import conf
 from ...core.errors import InvalidId
 from ...core.layout import PRESETS, bits_of
-from ...core.text import is_blank
+from ...core.text import PUBLIC_BODY_PATTERN, is_blank, pasted_id_or_base32, pasted_text
 from ...doctor.report import examine
+from ...fields import snowflake_key
+from ...orm.public import public_field
 from ...runtime import MAX_BATCH, next_ids
 from ...sources import layout_change
 from ..base import ActionCommand, AddAction, printable
@@ -59,7 +63,7 @@ class Command(ActionCommand):
         rows, refused = [], 0
         for place, text in _inputs(ids, options.get("stdin", sys.stdin)):
             try:
-                decoded = chosen.decode(text)
+                decoded = chosen.decode(_key_in(text))
             except InvalidId as error:
                 self.stderr.write(f"{place}: {printable(error)}")
                 refused += 1
@@ -140,6 +144,18 @@ class Command(ActionCommand):
                 raise CommandError("Nothing was changed. To go on unasked, add --noinput.")
         layout_change.apply(config)
         self.stdout.write("The layout is changed.")
+
+
+def _key_in(text: str) -> int:
+    if not (match := re.fullmatch(f"(.+){PUBLIC_BODY_PATTERN}", pasted_text(text).lower()[:99])):
+        return pasted_id_or_base32(text)
+    for model in apps.get_models():
+        if (public := public_field(model)) and public.prefix == match[1]:
+            key = public.decode_pasted(text)
+            if not snowflake_key(model):
+                raise InvalidId(f"This is the ticket {key}, which holds no time.")
+            return key
+    raise InvalidId(f"No model has a public ID with the prefix {match[1]!r}.")
 
 
 def _inputs(arguments: list[str], stdin: Any) -> Iterator[tuple[str, str]]:

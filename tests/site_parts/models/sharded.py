@@ -1,5 +1,6 @@
 from django.db import models
 
+from django_snowflake.public import PublicIdField
 from django_snowflake.sharding import ShardedModel
 from django_snowflake.tickets import TicketField
 
@@ -13,7 +14,7 @@ class Owned(ShardedModel):
 
 
 class Album(Owned):
-    pass
+    public_id = PublicIdField("album")
 
 
 class Team(models.Model):

@@ -1,0 +1,55 @@
+import re
+from collections.abc import Iterator
+from importlib.util import find_spec
+
+from django.core import checks
+
+from .. import conf
+from ..core.text import PREFIX_PATTERN
+from ..orm.paths import id_field, key_chain
+from ..orm.public import PublicField, public_field
+from .codec import NO_KEY, NO_LIBRARY
+
+
+def check_field(field: PublicField) -> list[checks.CheckMessage]:
+    return [
+        checks.Error(message, hint=hint, obj=field, id=check_id)
+        for check_id, faults in (
+            ("django_snowflake.E011", _set_up_faults()),
+            ("django_snowflake.E012", _declaration_faults(field)),
+        )
+        for message, hint in faults
+    ]
+
+
+def _set_up_faults() -> Iterator[tuple[str, str]]:
+    if not conf.read()[0].public_id_keys:
+        yield NO_KEY
+    if find_spec("cryptography") is None:
+        yield NO_LIBRARY
+
+
+def _declaration_faults(field: PublicField) -> Iterator[tuple[str, str]]:
+    model = field.model
+    if not (isinstance(field.prefix, str) and re.fullmatch(PREFIX_PATTERN, field.prefix)):
+        yield (
+            f"{field.prefix!r} cannot be a prefix.",
+            "Use up to 24 lower-case letters, digits and underscores, beginning with a letter.",
+        )
+    if not id_field(model._meta.pk):
+        yield (
+            "A public ID needs a snowflake or a ticket as the primary key.",
+            "Give the model such a key. If a package has copied this field from another model, "
+            "tell it to exclude the field.",
+        )
+    if public_field(model) is not field:
+        yield "This model has a public ID already.", "Declare one only, here or in a parent."
+    for other in model._meta.apps.get_models():
+        rival = public_field(other)
+        same_rows = key_chain(other)[-1].model is key_chain(model)[-1].model
+        if rival and rival.prefix == field.prefix and not same_rows:
+            yield (
+                f"{other._meta.label} has the prefix {field.prefix!r} too.",
+                "Give each model its own, so that one's ID cannot name a row of the other.",
+            )
+            break

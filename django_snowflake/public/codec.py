@@ -1,0 +1,89 @@
+"""Version 1 of the public ID format, which docs/reference/formats.md describes."""
+
+import threading
+from collections.abc import Callable
+from itertools import product
+
+from django.core.exceptions import ImproperlyConfigured
+
+from .. import conf
+from ..core.errors import InvalidId
+
+NO_KEY = (
+    'A public ID needs a secret in SNOWFLAKE["PUBLIC_ID_KEYS"].',
+    "Make one with secrets.token_urlsafe(32), and keep it for as long as the URLs should work.",
+)
+NO_LIBRARY = (
+    "Public IDs need the package cryptography.",
+    'Install the extra "public" of django-snowflake-id.',
+)
+
+_DIGITS = "0123456789abcdefghjkmnpqrstvwxyz"
+_PAIRS = tuple(map("".join, product(_DIGITS, repeat=2)))
+# To the digits that int() reads in base 32. Any other byte becomes one that int() refuses.
+_FOR_INT = bytes(b"0123456789abcdefghijklmnopqrstuv!"[_DIGITS.find(chr(n))] for n in range(256))
+_ZEROS = bytes(8)
+
+Transform = Callable[[bytes], bytes]
+
+
+class Codec(threading.local):
+    """Each thread has ciphers of its own, since one cannot be used by two threads at once.
+
+    A cipher is used again and again. It would keep the end of an input that is not a whole block
+    and spoil every later result, so it is only ever given 16 bytes.
+    """
+
+    def __init__(self, prefix: str) -> None:
+        self._prefix, self._head = prefix, f"{prefix}_"
+        self._config: conf.Config | None = None
+
+    def _load_keys(self) -> None:
+        config = conf.get()
+        if not config.public_id_keys:
+            raise ImproperlyConfigured(" ".join(NO_KEY))
+        try:
+            from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+            from cryptography.hazmat.primitives.hashes import SHA256
+            from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+        except ImportError:
+            raise ImproperlyConfigured(" ".join(NO_LIBRARY)) from None
+        info = f"django-snowflake/public-id/v1/{self._prefix}".encode()
+        ciphers = [
+            # The mode only says that blocks are not chained, and a public ID is a single block.
+            Cipher(algorithms.AES(HKDF(SHA256(), 32, None, info).derive(secret)), modes.ECB())  # noqa: S305
+            for secret in config.public_id_keys
+        ]
+        self._encrypt: Transform = ciphers[0].encryptor().update
+        self._decrypters: list[Transform] = [cipher.decryptor().update for cipher in ciphers]
+        self._config = config
+
+    def encode(self, key: int) -> str:
+        if self._config is not conf.get():
+            self._load_keys()
+        n, pair = int.from_bytes(self._encrypt(key.to_bytes(8, signed=True) + _ZEROS)), _PAIRS
+        # Written out, since a loop would take twice as long.
+        high, middle, low = n >> 90, n >> 60 & 0x3FFFFFFF, n & 0xFFFFFFFFFFFFFFF
+        return (
+            f"{self._head}{pair[high >> 30]}{pair[high >> 20 & 1023]}{pair[high >> 10 & 1023]}"
+            f"{pair[high & 1023]}{pair[middle >> 20]}{pair[middle >> 10 & 1023]}"
+            f"{pair[middle & 1023]}{pair[low >> 50]}{pair[low >> 40 & 1023]}"
+            f"{pair[low >> 30 & 1023]}{pair[low >> 20 & 1023]}{pair[low >> 10 & 1023]}"
+            f"{pair[low & 1023]}"
+        )
+
+    def decode(self, text: object) -> int:
+        if self._config is not conf.get():
+            self._load_keys()
+        if isinstance(text, str) and text[:-26] == self._head:
+            try:
+                block = int(text[-26:].encode().translate(_FOR_INT), 32).to_bytes(16)
+            except (ValueError, OverflowError):
+                pass
+            else:
+                for decrypt in self._decrypters:
+                    if (plain := decrypt(block))[8:] == _ZEROS:
+                        return int.from_bytes(plain[:8], signed=True)
+        raise InvalidId(
+            f"This is not a public ID of the kind {self._prefix!r}. Copy it again, whole.", "public"
+        )

@@ -1,0 +1,56 @@
+"""Lookups that take public IDs. Each gives way to Django's own lookup on the bare key."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from django.db.models import Lookup, lookups
+from django.db.models.expressions import Col
+
+from ..core.errors import InvalidId
+
+
+def _among(column: Any, texts: Iterable[object], decoder: str = "decode") -> Lookup:
+    if not isinstance(column, Col):
+        raise TypeError("A public ID cannot be compared through an expression. Compare pk.")
+    keys, decode = [], getattr(column.output_field, decoder)
+    for text in _plain(texts):
+        with suppress(InvalidId):
+            keys.append(decode(_plain(text)))
+    return lookups.In(Col(column.alias, column.target), keys)  # An empty list matches nothing.
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "resolve_expression"):
+        raise TypeError(
+            "The database cannot read a public ID, so it cannot compare one with an expression "
+            "or a subquery. Compare pk, or fetch the values first with list()."
+        )
+    return value
+
+
+class Exact(Lookup):
+    lookup_name = "exact"
+
+    def __new__(cls, lhs: Any, rhs: object) -> Any:
+        # Django takes None, and nothing else, as a request for IS NULL.
+        return lookups.Exact(lhs, None) if rhs is None else _among(lhs, [rhs])
+
+
+class In(Lookup):
+    lookup_name = "in"
+
+    def __new__(cls, lhs: Any, rhs: Iterable[object]) -> Any:
+        return _among(lhs, rhs)
+
+
+class Pasted(Lookup):
+    """For the admin's search."""
+
+    lookup_name = "pasted_id"
+
+    def __new__(cls, lhs: Any, rhs: object) -> Any:
+        return _among(lhs, [rhs], "decode_pasted")
+
+
+LOOKUPS = {"exact": Exact, "in": In, "isnull": lookups.IsNull, "pasted_id": Pasted}

@@ -1,0 +1,8 @@
+from django.contrib import admin
+
+from django_snowflake.admin import SnowflakeAdmin
+
+from .models import Story, Writer
+
+admin.site.register(Writer, SnowflakeAdmin)
+admin.site.register(Story, SnowflakeAdmin, search_fields=["title", "writer__public_id"])
