@@ -23,7 +23,9 @@ from tests.support.remote import app, kept
 def insert_on_four_threads():
     def work(_):
         ids = [app.Post.objects.create().id for _ in range(10)]
-        ids += [post.id for post in app.Post.objects.bulk_create(app.Post() for _ in range(200))]
+        # Each ID is read at once, since it is drawn only then if a renewal is overdue.
+        posts = {post.id: post for post in (app.Post() for _ in range(200))}
+        ids += [post.id for post in app.Post.objects.bulk_create(posts.values())]
         ids += [next_id() for _ in range(3000)] + next_ids(3000)
         connection.close()
         return ids

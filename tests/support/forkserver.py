@@ -5,6 +5,7 @@ issues no ID, and its children end as any script does, with their exit handlers.
 """
 
 import atexit
+import ctypes
 import gc
 import json
 import os
@@ -100,7 +101,7 @@ def _serve(listener):
                 os._exit(0)
             line, *stdio = descriptors
             if pid := os.fork():
-                waiting[os.pidfd_open(pid)] = pid, line
+                waiting[_pidfd_open(pid)] = pid, line
                 _close(*stdio)
                 continue
             os.setsid()
@@ -111,6 +112,11 @@ def _serve(listener):
                 listener.detach(), line, *stdio, *waiting, *(line for _, line in waiting.values())
             )
             return json.loads(request)
+
+
+def _pidfd_open(pid):
+    """By the system call's number, since conda-forge's Pythons lack os.pidfd_open()."""
+    return ctypes.CDLL(None).syscall(434, pid, 0)
 
 
 def _close(*descriptors):
