@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from itertools import product
 
 from django.core.exceptions import ImproperlyConfigured
 
@@ -19,10 +18,16 @@ NO_LIBRARY = (
 )
 
 _DIGITS = "0123456789abcdefghjkmnpqrstvwxyz"
-_PAIRS = tuple(map("".join, product(_DIGITS, repeat=2)))
+_AS_DIGITS = _DIGITS.encode().ljust(256)
 # To the digits that int() reads in base 32. Any other byte becomes one that int() refuses.
 _FOR_INT = bytes(b"0123456789abcdefghijklmnopqrstuv!"[_DIGITS.find(chr(n))] for n in range(256))
 _ZEROS = bytes(8)
+# Python has no quick way to write base 32, so each 5 bits are moved into a byte of their own. A
+# step halves every run of digits and shifts its upper half left, by adding a multiple of it.
+_SPREADING = [
+    (sum((32**half - 1) << (5 * half + at) for at in range(0, 256, 16 * half)), 8**half - 1)
+    for half in (16, 8, 4, 2, 1)
+]
 
 Transform = Callable[[bytes], bytes]
 
@@ -61,16 +66,10 @@ class Codec(threading.local):
     def encode(self, key: int) -> str:
         if self._config is not conf.get():
             self._load_keys()
-        n, pair = int.from_bytes(self._encrypt(key.to_bytes(8, signed=True) + _ZEROS)), _PAIRS
-        # Written out, since a loop would take twice as long.
-        high, middle, low = n >> 90, n >> 60 & 0x3FFFFFFF, n & 0xFFFFFFFFFFFFFFF
-        return (
-            f"{self._head}{pair[high >> 30]}{pair[high >> 20 & 1023]}{pair[high >> 10 & 1023]}"
-            f"{pair[high & 1023]}{pair[middle >> 20]}{pair[middle >> 10 & 1023]}"
-            f"{pair[middle & 1023]}{pair[low >> 50]}{pair[low >> 40 & 1023]}"
-            f"{pair[low >> 30 & 1023]}{pair[low >> 20 & 1023]}{pair[low >> 10 & 1023]}"
-            f"{pair[low & 1023]}"
-        )
+        number = int.from_bytes(self._encrypt(key.to_bytes(8, signed=True) + _ZEROS))
+        for upper_halves, multiple in _SPREADING:
+            number += (number & upper_halves) * multiple
+        return self._head + number.to_bytes(26).translate(_AS_DIGITS).decode()
 
     def decode(self, text: object) -> int:
         if self._config is not conf.get():

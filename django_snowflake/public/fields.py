@@ -1,4 +1,3 @@
-from functools import cache
 from typing import Any
 
 from django.core import checks
@@ -7,14 +6,12 @@ from django.db.models.expressions import Col
 from django.utils.functional import cached_property
 from django.utils.translation import gettext_lazy as _
 
-from ..core.text import MAX_ID, exact_id
+from ..core.text import exact_id
 from ..orm.public import PublicField
 from . import hooks
 from .checks import check_field
 from .codec import Codec
 from .lookups import LOOKUPS
-
-_codec = cache(Codec)
 
 
 class PublicIdField(PublicField):
@@ -23,18 +20,18 @@ class PublicIdField(PublicField):
     description = _("public ID")
 
     def __init__(self, prefix: str, *, verbose_name: Any = description) -> None:
-        self.prefix = prefix
+        self.prefix, self._codec = prefix, Codec(prefix)
         super().__init__(verbose_name, editable=False, blank=True, unique=True, serialize=False)
 
     def encode(self, key: int) -> str:
         """The public ID for a primary key."""
-        if type(key) is not int or not ~MAX_ID <= key <= MAX_ID:
+        if type(key) is not int or not -(2**63) <= key < 2**63:
             key = exact_id(key)
-        return _codec(self.prefix).encode(key)
+        return self._codec.encode(key)
 
     def decode(self, text: object) -> int:
         """The primary key inside a public ID, or InvalidId."""
-        return _codec(self.prefix).decode(text)
+        return self._codec.decode(text)
 
     def contribute_to_class(
         self, cls: type[models.Model], name: str, private_only: bool = False

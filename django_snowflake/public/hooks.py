@@ -72,7 +72,8 @@ def _choose(stock: Stock, field: Any, value: object) -> object:
         return stock(field, value)
 
     def as_key(given: object) -> object:
-        if given in field.empty_values:
+        # django-filter's fields have a choice that stands for NULL.
+        if given in (*field.empty_values, getattr(field, "null_value", None)):
             return given
         if isinstance(given, str):
             with suppress(InvalidId):

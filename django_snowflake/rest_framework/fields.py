@@ -52,7 +52,7 @@ class SnowflakeIdField(serializers.Field):  # type: ignore[type-arg]
         return parse(data, self._public)
 
     def to_representation(self, value: Any) -> str:
-        return self._public.encode(value) if self._public else str(value)
+        return public.encode(value) if (public := self._public) else str(value)
 
 
 @described({"type": "integer", "format": "int64"})

@@ -590,11 +590,9 @@ def test_a_guard_that_has_passed_to_an_unsharded_model_lets_it_be(run):
 def test_a_public_id_names_its_shard(run):
     @run
     def _():
-        albums = {
-            album.public_id: album
-            for album in (app.Album.objects.create(user_id=user) for user in (EAST, WEST))
-        }
-        for name, album in albums.items():
-            assert app.Album.objects.get(public_id=name) == album
-        assert app.Album.objects.in_bulk([*albums, "x"], field_name="public_id") == albums
-        assert not app.Album.objects.filter(public_id="x").exists()
+        invoices = app.Invoice.objects
+        made = [invoices.create(user_id=user, code=str(user)) for user in (EAST, WEST)]
+        named = {invoice.public_id: invoice for invoice in made}
+        assert [invoices.get(public_id=name) for name in named] == made
+        assert invoices.in_bulk([*named, "x"], field_name="public_id") == named
+        assert not invoices.filter(public_id="x").exists()

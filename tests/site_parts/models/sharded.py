@@ -14,7 +14,7 @@ class Owned(ShardedModel):
 
 
 class Album(Owned):
-    public_id = PublicIdField("album")
+    pass
 
 
 class Team(models.Model):
@@ -48,6 +48,7 @@ class Notice(ShardedModel):
 
 
 class Invoice(Owned):
+    public_id = PublicIdField("invoice")
     number = TicketField()
     code = models.CharField(max_length=20, unique=True)
 
