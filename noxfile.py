@@ -25,3 +25,9 @@ def threads(session: nox.Session) -> None:
     """The fast path takes no lock, so it has to hold without the GIL."""
     session.install("--editable", ".[public]")
     session.run("python", "-m", "unittest", "tests.unit.test_threads", env={"PYTHON_GIL": "0"})
+
+
+@nox.session
+def graphene(session: nox.Session) -> None:
+    session.install("--editable", ".", "graphene-django")
+    session.run("python", "tests/scripts/graphene_schema.py")

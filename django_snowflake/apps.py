@@ -4,6 +4,7 @@ The exception is what a field needs while its model is being made, which is befo
 That is in orm/hooks.py and sharding/__init__.py.
 """
 
+from importlib.util import find_spec
 from types import ModuleType
 
 from django.apps import AppConfig, apps
@@ -63,6 +64,10 @@ class SnowflakeConfig(AppConfig):
             from .adapters.django_filters import install_filter
 
             install_filter()  # Adds ID fields to django-filter's table of filters.
+        if find_spec("graphene_django"):  # It works without being in INSTALLED_APPS.
+            from .adapters.graphene import install_types
+
+            install_types()  # Adds our fields to its table of GraphQL types.
         if apps.is_installed("rest_framework"):
             from .rest_framework.metadata import install_labels
 

@@ -1,10 +1,16 @@
 """django-import-export: IDs leave as text, since a spreadsheet keeps only 15 digits of a number."""
 
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from typing import Any
+
+from django.db import models
 from import_export import resources, widgets
 
+from ..core.errors import InvalidId
 from ..core.text import is_blank, pasted_id
-from ..orm.base import AnyField, IdField
-from ..orm.paths import id_field
+from ..orm.base import IdField
+from ..orm.paths import field_at, id_field
 
 __all__ = ["SnowflakeIdWidget", "SnowflakeResource"]
 
@@ -12,20 +18,71 @@ __all__ = ["SnowflakeIdWidget", "SnowflakeResource"]
 class SnowflakeIdWidget(widgets.Widget):
     """Writes an ID as text, and refuses one that has been rounded."""
 
+    _column: Any = None  # The field that stores the IDs, if that is known.
+    _listed: Collection[int] = ()  # The IDs in this column of the file.
+
     def clean(self, value: object, row: object = None, **kwargs: object) -> int | None:
-        if value is None or (isinstance(value, str) and is_blank(value)):
-            return None
-        if isinstance(value, float) and value.is_integer() and value < 10**15:
-            value = int(value)  # Short enough for a spreadsheet to have kept it whole.
-        return pasted_id(value)
+        if (number := _read(value)) is not None and self._is_rounded(number):
+            raise InvalidId(
+                f"{number} has only zeros after its 15th digit, so a spreadsheet has probably "
+                "rounded it. Export the file again as XLSX, or open the CSV with its IDs as text.",
+                "rounded",
+            )
+        return number
+
+    def _is_rounded(self, number: int) -> bool:
+        """A true ID can end in zeros too, so the table and the rest of the file decide."""
+        if not (self._column and (step := _rounding_step(number))):
+            return False
+        column, near = self._column, set[int]()
+        around = {f"{column.name}__range": (number - step // 2, number + step - 1)}
+        for alias in column.databases(column.model):
+            rows: models.QuerySet[models.Model] = models.QuerySet(column.model, using=alias)
+            near.update(rows.filter(**around).values_list(column.name, flat=True))
+        if number in near:
+            return False
+        if any(neighbour not in self._listed for neighbour in near):
+            return True
+        return len(self._listed) > 1 and all(map(_rounding_step, self._listed))
 
     def render(self, value: object, *args: object, **kwargs: object) -> str:
         return "" if value is None else str(value)
 
 
+def _read(cell: object) -> int | None:
+    if cell is None or (isinstance(cell, str) and is_blank(cell)):
+        return None
+    if isinstance(cell, float) and cell.is_integer() and cell < 10**15:
+        cell = int(cell)  # Short enough for a spreadsheet to have kept it whole.
+    return pasted_id(cell)
+
+
+def _long_ids(cells: Iterable[object]) -> set[int]:
+    found = set()
+    for cell in cells:
+        with suppress(InvalidId):  # The row that has it will say so.
+            found.add(_read(cell) or 0)
+    return {number for number in found if number >= 10**15}
+
+
+def _rounding_step(number: int) -> int:
+    """The unit of the 15th digit if only zeros follow it, and otherwise 0."""
+    step: int = 10 ** max(len(str(number)) - 15, 0)
+    return step if step > 1 and number % step == 0 else 0
+
+
+def _reader_for(widget: Any) -> SnowflakeIdWidget:
+    reader = SnowflakeIdWidget()
+    reader._column = id_field(field_at(widget.model, widget.field))
+    return reader
+
+
 class _ForeignKeyWidget(widgets.ForeignKeyWidget):
     def clean(self, value: object, row: object = None, **kwargs: object) -> object:
-        return super().clean(SnowflakeIdWidget().clean(value), row, **kwargs)
+        number = _reader_for(self).clean(value)
+        found = super().clean(number, row, **kwargs)
+        # The base class gives the primary key, even for a relation to another column.
+        return number if self.key_is_id and found is not None else found
 
     def render(self, value: object, *args: object, **kwargs: object) -> str:
         return str(super().render(value) or "")
@@ -34,7 +91,7 @@ class _ForeignKeyWidget(widgets.ForeignKeyWidget):
 class _ManyToManyWidget(widgets.ManyToManyWidget):
     def clean(self, value: object, row: object = None, **kwargs: object) -> object:
         cells = value.split(self.separator) if isinstance(value, str) else [value]
-        ids = filter(None, map(SnowflakeIdWidget().clean, cells))
+        ids = list(filter(None, map(_reader_for(self).clean, cells)))
         return super().clean(self.separator.join(map(str, ids)), row, **kwargs)
 
 
@@ -42,21 +99,25 @@ class SnowflakeResource(resources.ModelResource):
     """A ModelResource whose IDs and relations survive a trip through a spreadsheet."""
 
     @classmethod
-    def field_from_django_field(
-        cls, field_name: str, django_field: AnyField, readonly: bool
-    ) -> object:
+    def field_from_django_field(cls, field_name: str, django_field: Any, readonly: bool) -> object:
         field = super().field_from_django_field(field_name, django_field, readonly)
         stock = field.widget
         if isinstance(django_field, IdField):
             field.widget = SnowflakeIdWidget()
-        elif type(stock) is widgets.ManyToManyWidget and _by_id(stock):
-            field.widget = _ManyToManyWidget(stock.model, stock.separator)
-        elif type(stock) is widgets.ForeignKeyWidget and _by_id(stock):
-            field.widget = _ForeignKeyWidget(stock.model, key_is_id=stock.key_is_id)
+        elif type(stock) is widgets.ManyToManyWidget:
+            if id_field(field_at(stock.model, stock.field)):
+                field.widget = _ManyToManyWidget(stock.model, stock.separator, stock.field)
+        elif type(stock) is widgets.ForeignKeyWidget and not stock.use_natural_foreign_keys:
+            name = django_field.target_field.attname if stock.key_is_id else stock.field
+            if id_field(field_at(stock.model, name)):
+                field.widget = _ForeignKeyWidget(stock.model, name, key_is_id=stock.key_is_id)
         return field
 
-
-def _by_id(widget: widgets.ForeignKeyWidget | widgets.ManyToManyWidget) -> bool:
-    key = widget.model._meta.pk
-    natural = getattr(widget, "use_natural_foreign_keys", False)
-    return bool(id_field(key)) and not natural and widget.field in ("pk", key.name)
+    def import_data(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
+        model = self._meta.model  # type: ignore[attr-defined]
+        for field in self.fields.values():
+            widget, name = field.widget, field.column_name
+            if isinstance(widget, SnowflakeIdWidget) and name in (dataset.headers or ()):
+                widget._column = id_field(field_at(model, field.attribute or ""))
+                widget._listed = _long_ids(dataset[name])
+        return super().import_data(dataset, *args, **kwargs)

@@ -28,6 +28,11 @@ class _Dates(forms.Form):
     id_created_from = _day(pgettext_lazy("date range", "From"))
     id_created_to = _day(pgettext_lazy("date range", "To"))
 
+    def clean(self) -> None:
+        first, last = (self.cleaned_data.get(name) for name in self.fields)
+        if first and last and first > last:
+            self.add_error("id_created_to", _("This is before the From date, so nothing matches."))
+
 
 class SnowflakeTimeFilter(admin.SimpleListFilter):
     """Filters by the time inside the primary key, as a range of IDs."""

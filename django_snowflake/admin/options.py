@@ -171,7 +171,9 @@ class SnowflakeAdminMixin(SnowflakeInlineMixin, _ModelAdmin):
             if request.GET.get("q", "").strip() and (only_ids or damaged):
                 if public and error.code == "malformed":
                     error.code = "public"
-                self.message_user(request, translated(error), messages.WARNING, fail_silently=True)
+                scope = _("Only IDs are searched here.") if only_ids else ""
+                message = f"{scope} {translated(error)}".strip()
+                self.message_user(request, message, messages.WARNING, fail_silently=True)
         return super().get_search_results(request, queryset, search_term)
 
 

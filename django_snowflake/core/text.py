@@ -36,7 +36,7 @@ def exact_id(value: object) -> int:
     """Return an ID given as an int or as plain digits, or raise InvalidId."""
     if isinstance(value, str):
         _check_length(value)
-        if _FRACTIONAL.fullmatch(value):
+        if _FRACTIONAL.fullmatch(value) and not _GROUPED.fullmatch(value):
             raise InvalidId(_ROUNDED.format(value), "rounded")
         if not re.fullmatch(r"-?[0-9]+", value):
             raise InvalidId(f"{value!r} is not an ID. An ID is made of the digits 0 to 9.")
@@ -64,11 +64,15 @@ def pasted_id(value: object) -> int:
         return exact_id(value)
     _check_length(value)
     text = _bare(value)
-    if text.endswith((",", ";")) and (item := _bare(text[:-1])).isdecimal():  # From a list.
-        text = item
-    elif _GROUPED.fullmatch(text):
-        text = re.sub(r"\D", "", text)
-    return exact_id(text)
+    ended = text.endswith((",", ";", "."))  # As in a list, or at the end of a sentence.
+    text = _bare(text[:-1]) if ended else text
+    if text.startswith(("#", "=")):  # A CSV file may say ="123", to keep a spreadsheet off it.
+        text = _bare(text[1:])
+    if _GROUPED.fullmatch(text):
+        digits = re.sub(r"\D", "", text)
+        # "1,234," may have been cut short, unless one more group would be too many for an ID.
+        text = value if ended and len(digits) < 17 else digits
+    return exact_id(text or value)
 
 
 def pasted_text(text: str) -> str:
@@ -93,7 +97,8 @@ def is_blank(text: str) -> bool:
 
 
 def _bare(text: str) -> str:
-    return "".join(map(_plain, text)).strip().strip(_QUOTES).strip()
+    plain = text if text.isascii() else "".join(map(_plain, text))
+    return plain.strip().strip(_QUOTES).strip()
 
 
 def _check_length(text: str) -> None:

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from datetime import datetime
 from functools import cached_property
 from typing import Any, NoReturn
@@ -8,7 +9,7 @@ from rest_framework import serializers
 from .. import conf
 from ..core.errors import InvalidId
 from ..core.layout import decode_for_display
-from ..core.text import exact_id
+from ..core.text import exact_id, pasted_id
 from ..fields import snowflake_field
 from ..messages import translated
 from ..orm.paths import id_field, id_field_at
@@ -17,8 +18,10 @@ from ..orm.timestamps import as_stored
 from .schema import ID_SCHEMA, described
 
 
-def parse(data: object, public: PublicField | None = None) -> int:
-    read = public.decode if public else exact_id
+def parse(data: object, public: PublicField | None = None, *, pasted: bool = False) -> int:
+    read: Callable[[object], int] = public.decode if public else exact_id
+    if pasted:
+        read = public.decode_pasted if public else pasted_id
     try:
         return read(data.strip() if isinstance(data, str) else data)
     except InvalidId as error:

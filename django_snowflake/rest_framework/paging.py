@@ -2,6 +2,7 @@
 
 from typing import Any, TypeVar
 
+from django.core.exceptions import ImproperlyConfigured
 from django.db.models import Model, QuerySet
 from django.utils.translation import gettext_lazy as _
 from rest_framework.exceptions import NotFound, ValidationError
@@ -10,6 +11,7 @@ from rest_framework.pagination import Cursor, CursorPagination
 from rest_framework.request import Request
 from rest_framework.settings import api_settings
 
+from ..orm.paths import key_chain
 from ..orm.public import PublicField, public_at
 from .fields import parse
 from .schema import id_schema
@@ -32,6 +34,15 @@ class SnowflakeCursorPagination(CursorPagination):
 
     def _public(self) -> PublicField | None:
         return public_at(self._model, self.ordering[0].lstrip("-"))
+
+    def _get_position_from_instance(self, instance: Any, ordering: Any) -> str:
+        if not (isinstance(instance, dict) and self._model and ordering[0].lstrip("-") == "pk"):
+            return super()._get_position_from_instance(instance, ordering)
+        names = (name for key in key_chain(self._model) for name in (key.name, key.attname))
+        for name in ("pk", *names):
+            if name in instance:
+                return str(instance[name])
+        raise ImproperlyConfigured("The cursor needs each row's primary key. Add it to values().")
 
     def encode_cursor(self, cursor: Cursor) -> str:
         if cursor.position is not None and (public := self._public()):
@@ -70,7 +81,7 @@ class SnowflakeRangeFilter(BaseFilterBackend):
         for name, lookup, _description in self._parameters:
             if text := request.query_params.get(name):
                 try:
-                    queryset = queryset.filter(**{lookup: parse(text, public)})
+                    queryset = queryset.filter(**{lookup: parse(text, public, pasted=True)})
                 except ValidationError as error:
                     raise ValidationError({name: error.detail}) from None
         return queryset

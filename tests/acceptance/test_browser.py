@@ -2,22 +2,33 @@
 
 import os
 import re
+import secrets
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.example import demo
+from tests.conftest import on
+from tests.support.example import database_env, demo
 from tests.support.servers import program
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 
+pytestmark = on("sqlite", "postgresql")
+
+
 @pytest.fixture
-def board(tmp_path):
-    with demo(tmp_path) as board, sync_playwright() as playwright:
+def board(site, request):
+    env = database_env(site)
+    if extra := getattr(request, "param", None):
+        for name in (f"{extra}_settings", f"{extra}_urls"):
+            site.install(f"example_project/{name}.py", name)
+        env["DJANGO_SETTINGS_MODULE"] = f"{extra}_settings"
+    with demo(site.folder, **env) as board, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program("chromium"), args=QUIET)
-        board.page = browser.new_page(base_url=board.url, viewport={"width": 1280, "height": 712})
+        context = browser.new_context(base_url=board.url, viewport={"width": 1280, "height": 712})
+        board.page = context.new_page()
         errors = []
         board.page.on("pageerror", lambda error: errors.append(error.message))
         yield board
@@ -35,7 +46,7 @@ def test_ids_survive_javascript(board):
     page.goto("/")
     page.get_by_label("Post", exact=True).fill("Posted with fetch(), and read back by its ID.")
     page.get_by_label("javascript").check()
-    page.get_by_role("button", name="Post").click()
+    page.get_by_role("button", name="Post", exact=True).click()
     card = page.locator("article", has_text="Posted with")
     card.get_by_label("Comment").fill("Its ID came back whole.")
     card.get_by_role("button", name="Reply").click()
@@ -49,9 +60,11 @@ def test_ids_survive_javascript(board):
     )
     assert (post["id"], comment["id"], comment["post"]) == (post_id, comment_id, post_id)
     assert post["comments"] == [comment]
-    bits = card.locator(".bits i").evaluate_all("all => all.map(i => +(i.className == 'on'))")
+    bits = card.locator(".bits i").evaluate_all("all => all.map(i => +i.matches('.on'))")
+    assert len(bits) == 64
+    expect(card.locator("li .labels")).to_have_text(re.compile(r"time 20.*worker \d+sequence \d+"))
     assert int("".join(map(str, bits)), 2) == int(post_id)
-    assert post["created_at"][:19] in card.locator(".time b").inner_text()
+    assert post["created_at"][:19] in card.locator(".time b").first.inner_text()
     keep(page, "board")
 
     page.get_by_label("Post", exact=True).fill("<b>Markup</b> stays text")
@@ -105,3 +118,65 @@ def test_a_note_is_shared_by_its_public_id(board):
     keep(page, "note")
     assert not re.search(r"\d{18}", page.content())
     assert page.goto(page.url.replace("/note_", "/post_")).status == 404
+
+
+def test_the_board_under_a_slow_network_and_an_impatient_user(board):
+    page, held = board.page, []
+    page.goto("/")
+    expect(page.locator("article")).to_have_count(3)
+    tab = page.context.new_page()  # Logging in changes the CSRF token.
+    tab.goto("/admin/")
+    tab.get_by_label("Username").fill("admin")
+    tab.get_by_label("Password").first.fill(board.password)
+    tab.get_by_role("button", name="Log in").click()
+    expect(tab.locator("#user-tools")).to_be_visible()
+
+    page.route("**/api/posts/", lambda route: held.append(route))
+    text = page.get_by_label("Post", exact=True)
+    text.fill("Once.")
+    page.get_by_role("button", name="Post", exact=True).dblclick()
+    text.fill("Once. And the next")
+    page.wait_for_timeout(200)
+    (only,) = held
+    only.continue_()
+    expect(page.locator("article .byline").first).to_have_text("admin")
+    expect(text).to_have_value("And the next")
+
+    page.route("**/api/comments/", lambda route: route.fulfill(status=503))
+    card = page.locator("article").last
+    card.get_by_label("Comment").fill("Kept")
+    card.get_by_role("button", name="Reply").click()
+    expect(card.get_by_role("alert")).to_have_text("The server answered 503.")
+    expect(card.get_by_label("Comment")).to_have_value("Kept")
+
+
+def test_every_post_can_be_reached_on_a_phone(board):
+    page = board.page
+    page.set_viewport_size({"width": 375, "height": 712})
+    for number in range(100):
+        assert page.request.post("/api/posts/", data={"text": f"Post {number}"}).ok
+    page.goto("/")
+    expect(page.locator("article")).to_have_count(100)
+    keep(page, "phone")
+    page.get_by_role("button", name="Older posts").click()
+    expect(page.locator("article")).to_have_count(103)
+    expect(page.get_by_role("button", name="Older posts")).to_be_hidden()
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    heights = page.locator(".labels span").evaluate_all("all => all.map(s => s.offsetHeight)")
+    assert max(heights) < 30  # One line each.
+
+
+@pytest.mark.parametrize("board", ["select2"], indirect=True)
+def test_django_select2_needs_the_middleware(board):
+    page = board.page
+    while True:  # A few IDs happen to survive as numbers.
+        name = f"tag-{secrets.token_hex(4)}"
+        if int(page.request.post("/api/tags/", data={"name": name}).json()["id"]) % 2:
+            break
+    for how, expected in (("numbers", "Rejected"), ("exact", name)):
+        page.goto(f"/choose/{how}")
+        page.locator(".select2-selection").click()
+        page.locator(".select2-search__field").fill(name)
+        page.locator(".select2-results").get_by_text(name).click()
+        page.get_by_role("button", name="Choose").click()
+        expect(page.locator("body")).to_have_text(expected)

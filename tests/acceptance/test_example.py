@@ -3,7 +3,7 @@ import shutil
 from urllib.request import Request, urlopen
 
 from tests.conftest import on
-from tests.support.example import LOCAL_FILES, ROOT, demo
+from tests.support.example import LOCAL_FILES, ROOT, database_env, demo
 
 
 def call(url, body=None):
@@ -14,8 +14,7 @@ def call(url, body=None):
 
 @on("sqlite", "postgresql")
 def test_make_demo_twice(site):
-    url = "postgres://{USER}:{PASSWORD}@{HOST}:{PORT}/{NAME}"
-    env = {"DATABASE_URL": url.format(**site.database)} if "HOST" in site.database else {}
+    env = database_env(site)
     with demo(site.folder, **env) as first:
         tag = call(f"{first.url}/api/tags/")[0]["id"]
         post = call(f"{first.url}/api/posts/", {"text": "Hello", "tags": [tag]})

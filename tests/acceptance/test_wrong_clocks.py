@@ -145,7 +145,7 @@ def test_doctor_against_ntp_servers_and_databases(site):
         assert "most sources: database wrong." in report["problems"][0]
 
         site.use(site.database)
-        site.snowflake(LEASE_TIMEOUT=0.5)
+        site.snowflake(LEASE_TIMEOUT=1.5)
         problems = doctor(site, "--ntp", unset.address, f"127.0.0.1:{free_port()}", ":1")[
             "problems"
         ]

@@ -236,3 +236,10 @@ def test_a_key_from_before_adoption_shows_no_date(admin_client):
 def test_ids_of_another_system_decode_by_their_own_layout(admin_client):
     admin_client.post("/admin/testapp/discordmessage/add/", {"id": "175928847299117063"})
     assert "April 30, 2016" in text(admin_client.get("/admin/testapp/discordmessage/"))
+
+
+def test_an_empty_list_says_why(admin_client):
+    url = "/admin/testapp/discordmessage/"
+    assert "Only IDs are searched here." in text(admin_client.get(url, {"q": "hello"}))
+    dates = {"id_created_from": "2024-02-02", "id_created_to": "2024-02-01"}
+    assert "before the From date" in text(admin_client.get(url, dates))

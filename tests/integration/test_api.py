@@ -107,3 +107,23 @@ def test_openapi():
     ):
         assert described.items() >= STRING.items()
     assert body["views"]["type"] == "integer"
+
+
+@pytest.mark.django_db
+def test_a_cursor_over_values(rf):
+    from rest_framework.request import Request
+
+    from tests.testapp.urls import Pagination
+
+    ids = [Post.objects.create().id for _ in range(3)]
+    paginator, rows = Pagination(), Post.objects.filter(id__in=ids).values("id", "title")
+    paginator.paginate_queryset(rows, Request(rf.get("/")))
+    rest = Pagination().paginate_queryset(rows, Request(rf.get(paginator.get_next_link())))
+    assert rest == [{"id": ids[0], "title": ""}]
+
+
+@pytest.mark.django_db
+def test_since_id_as_it_is_pasted(client):
+    first, second = (Post.objects.create().id for _ in range(2))
+    found = client.get("/api/posts/", {"since_id": f"{first:,}"}).json()["results"]
+    assert [row["id"] for row in found] == [str(second)]

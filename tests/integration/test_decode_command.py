@@ -1,5 +1,5 @@
 import json
-from io import BytesIO, StringIO
+from io import BytesIO, RawIOBase, StringIO
 
 import pytest
 from django.core.management import CommandError, call_command
@@ -67,3 +67,35 @@ def test_a_bad_line_is_named_and_the_rest_is_decoded():
     assert first.startswith("Line 1:")
     assert "spreadsheet" in first
     assert second.startswith("Line 3: '\\x1b[2J'")
+
+
+class Endless(RawIOBase):
+    def __init__(self, unit):
+        self.unit, self.sent = unit, 0
+
+    def readable(self):
+        return True
+
+    def readinto(self, buffer):
+        assert self.sent < 1000, "It reads far ahead of what it prints."
+        buffer[: len(self.unit)] = self.unit
+        self.sent += 1
+        return len(self.unit)
+
+
+@pytest.mark.parametrize("options", [(), ("--json",)])
+def test_input_is_streamed(options):
+    class Head(StringIO):
+        def write(self, text):
+            if ID in text:
+                raise BrokenPipeError
+
+    stdin = Endless(f"{ID}\n".encode())
+    with pytest.raises(BrokenPipeError):
+        call_command("snowflake", "decode", *options, stdin=stdin, stdout=Head())
+
+
+def test_an_endless_line_is_refused():
+    with pytest.raises(CommandError, match="Line 1 has over 10,000 characters"):
+        run("decode", stdin=Endless(b"1" * 100))
+    assert json.loads(run("decode", "--json", stdin=BytesIO())) == []

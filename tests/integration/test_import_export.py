@@ -3,7 +3,7 @@ from import_export.formats.base_formats import CSV, XLSX
 from tablib import Dataset
 
 from django_snowflake.adapters.import_export import SnowflakeResource
-from tests.testapp.models import Author, Post, Tag
+from tests.testapp.models import Author, Bookmark, Order, Post, Tag
 
 pytestmark = pytest.mark.django_db
 
@@ -47,3 +47,47 @@ def test_a_blank_id_makes_a_new_row_and_a_short_number_is_exact():
     PostResource().import_data(data, raise_errors=True)
     assert Post.objects.get(title="new").id > ID
     assert Post.objects.get(title="old").id == 12
+
+
+STORED, ZEROS = 2136426524246990944, 2136426524246990000
+
+
+def load(*rows, headers=("id", "title")):
+    return PostResource().import_data(Dataset(*rows, headers=headers), raise_errors=True)
+
+
+@pytest.mark.parametrize("column", ["id", "author", "tags"])
+@pytest.mark.parametrize("cell", [str(ZEROS), ZEROS])
+def test_an_id_with_zeros_for_its_last_digits_is_refused(column, cell):
+    post = Post.objects.create(id=STORED, author=Author.objects.create(id=STORED))
+    post.tags.add(Tag.objects.create(id=STORED))
+    row = dict.fromkeys(["id", "author", "tags"], str(STORED)) | {column: cell}
+    with pytest.raises(Exception, match="spreadsheet has probably rounded it"):
+        load(row.values(), headers=list(row))
+    assert Post.objects.get().tags.count() == 1
+
+
+def test_a_file_that_is_rounded_throughout_is_refused_by_an_empty_table():
+    with pytest.raises(Exception, match="spreadsheet has probably rounded it"):
+        load((ZEROS, "a"), (ZEROS + 10**9, "b"))
+
+
+def test_a_true_id_that_ends_in_zeros_imports():
+    load((ZEROS - 1, "before"), (ZEROS, "new"), (ZEROS + 1, "after"))
+    load((ZEROS, "changed"))
+    load((ZEROS + 10**9, "alone"))
+    assert Post.objects.get(pk=ZEROS).title == "changed"
+    assert Post.objects.count() == 4
+
+
+def test_a_relation_to_another_id_column():
+    class BookmarkResource(SnowflakeResource):
+        class Meta:
+            model = Bookmark
+
+    order = Order.objects.create(public_id=STORED)
+    Bookmark.objects.create(post=Post.objects.create(), order=order)
+    exported = XLSX().export_data(BookmarkResource().export(force_native_type=True))
+    Bookmark.objects.update(order=None)
+    BookmarkResource().import_data(XLSX().create_dataset(exported), raise_errors=True)
+    assert Bookmark.objects.get().order_id == STORED

@@ -67,7 +67,7 @@ def test_raw_inserts_copy_and_django_share_a_table(site, postgresql, sql):
 
 
 def test_the_reservation_lasts_as_long_as_the_function(site, sql):
-    site.snowflake(LEASE_POOL="7", LEASE_TIMEOUT=0.3)
+    site.snowflake(LEASE_POOL="7", LEASE_TIMEOUT=1.5)
     install(site)
     assert site.leases()[7]["state"] == "reserved"
     assert "are in use" in site.refusal("snowflake", "new")

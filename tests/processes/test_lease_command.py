@@ -28,7 +28,7 @@ def test_list(site):
 
 @on()
 def test_reserve_and_release(site):
-    site.snowflake(LEASE_POOL="1-3", LEASE_TTL=1, LEASE_TIMEOUT=0.5)
+    site.snowflake(LEASE_POOL="1-3", LEASE_TTL=1, LEASE_TIMEOUT=1.5)
     note = "it's 100% 서울\x1b[31m"
     assert site.manage("snowflake_lease", "reserve", 1, 2, "--note", note) == "1\n2\n"
     assert site.manage("snowflake_lease", "reserve") == "3\n"

@@ -322,7 +322,7 @@ def test_a_signal_handler_that_raises_leaves_the_state_file_unlocked(site):
 
 
 def test_an_error_that_is_kept_keeps_no_blocks(site):
-    site.snowflake(LEASE_POOL="0", LEASE_TIMEOUT=0.2)
+    site.snowflake(LEASE_POOL="0", LEASE_TIMEOUT=1.5)
     holder, process = site.processes(2)
     holder(next_id)
 

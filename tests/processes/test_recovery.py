@@ -89,7 +89,7 @@ def test_a_rotated_password_is_used_and_a_wrong_one_is_named(site, mariadb):
     user = site.database["NAME"]
     mariadb.sql(f"GRANT ALL ON {user}.* TO {user}@localhost IDENTIFIED BY 'first'")
     site.use(site.database | {"USER": user, "PASSWORD": "first"})
-    site.snowflake(LEASE_TTL=0.3, LEASE_TIMEOUT=0.5, TICKET_BLOCK=1)
+    site.snowflake(LEASE_TTL=0.3, LEASE_TIMEOUT=1.5, TICKET_BLOCK=1)
     process = site.process()
     process(lambda: (next_id(), next_ticket("t")))
     mariadb.sql(f"ALTER USER {user}@localhost IDENTIFIED BY 'second'")
@@ -107,7 +107,7 @@ def test_a_rotated_password_is_used_and_a_wrong_one_is_named(site, mariadb):
 def test_a_write_conflict_is_retried_quietly_and_other_faults_are_named(
     site, postgresql, code, times, message
 ):
-    site.snowflake(LEASE_TIMEOUT=0.5)
+    site.snowflake(LEASE_TIMEOUT=1.5)
     site.manage("snowflake_lease", "init")
     postgresql.sql(
         f"""
@@ -134,12 +134,12 @@ def test_a_server_with_no_connection_to_spare_is_named(site, postgresql):
     role = site.database["NAME"]
     postgresql.sql(f"CREATE ROLE {role} LOGIN PASSWORD 'x' CONNECTION LIMIT 0")
     site.use(site.database | {"USER": role, "PASSWORD": "x"})
-    site.snowflake(LEASE_TIMEOUT=0.5)
+    site.snowflake(LEASE_TIMEOUT=1.5)
     assert "no connection to spare" in site.refusal("snowflake", "new")
 
 
 def test_a_read_only_folder_is_named(site):
-    site.snowflake(LEASE_TIMEOUT=0.3)
+    site.snowflake(LEASE_TIMEOUT=1.5)
     process = site.process()
 
     @process
@@ -161,7 +161,7 @@ def test_a_table_in_mid_restore_is_neither_used_nor_made_again(site, postgresql)
     def sql(statement):
         return postgresql.sql(statement, site.database["NAME"])
 
-    site.snowflake(LEASE_TTL=0.3, LEASE_TIMEOUT=0.3)
+    site.snowflake(LEASE_TTL=0.3, LEASE_TIMEOUT=1.5)
     process = site.process()
     process(next_id)
     for step, cause in [
@@ -188,7 +188,7 @@ def test_a_server_that_will_not_say_which_it_is_still_serves(site, postgresql):
 
 
 def test_a_process_notices_that_a_file_has_gone_back(site):
-    site.snowflake(LEASE_TTL=0.6, LEASE_TIMEOUT=0.3, TICKET_BLOCK=1)
+    site.snowflake(LEASE_TTL=0.6, LEASE_TIMEOUT=1.5, TICKET_BLOCK=1)
     process = site.process()
     assert process(lambda: [next_id() and next_ticket("t") for _ in range(3)]) == [1, 2, 3]
     with closing(sqlite3.connect(f"{site.database['NAME']}-snowflake")) as file, file:

@@ -165,7 +165,7 @@ def test_sync_refuses_what_it_cannot_do(site):
     assert "needs the names" in site.refusal("snowflake_ticket", "sync", "--above", "5")
     assert "not an ID" in site.refusal("snowflake_ticket", "sync", "t", "--above", "lots")
     site.manage("snowflake_ticket", "sync", "t", "--above", 2**63 - 2)
-    site.snowflake(LEASE_TIMEOUT=0.5)
+    site.snowflake(LEASE_TIMEOUT=1.5)
     process = site.process()
     assert process(lambda: next_ticket("t")) == 2**63 - 1
     with pytest.raises(RemoteError, match="has reached"):

@@ -16,6 +16,12 @@ ROOT = Path(__file__).parents[2]
 LOCAL_FILES = shutil.ignore_patterns("*.sqlite3*", "__pycache__")
 
 
+def database_env(site):
+    """What points the example at the database of a site."""
+    url = "postgres://{USER}:{PASSWORD}@{HOST}:{PORT}/{NAME}"
+    return {"DATABASE_URL": url.format(**site.database)} if "HOST" in site.database else {}
+
+
 @contextmanager
 def demo(folder, **env):
     shutil.copytree(

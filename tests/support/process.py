@@ -141,8 +141,15 @@ def together(processes, function, *args):
 
 
 def bare_fork():
-    """The C library's fork(), called with the GIL held, runs none of Python's hooks."""
-    return ctypes.PyDLL(None).fork()
+    """The C library's fork(), called with the GIL held, runs none of Python's hooks.
+
+    Python can hang in such a child if another thread was busy, so this waits for them to pause.
+    """
+    while True:
+        time.sleep(0.001)
+        frames = sys._current_frames().values()
+        if {frame.f_code.co_name for frame in frames} <= {"bare_fork", "_run"}:
+            return ctypes.PyDLL(None).fork()
 
 
 def seconds_until_refused(function):

@@ -149,3 +149,15 @@ def test_template_filters(settings, source, value, expected):
     settings.USE_THOUSAND_SEPARATOR = True
     with translation.override("de"), timezone.override("Asia/Seoul"):
         assert Template("{% load snowflake %}" + source).render(Context({"x": value})) == expected
+
+
+@pytest.mark.parametrize(
+    "form", ['="{}"', "#{}", "{:,},", "{}.", '"{}".', "#{:,}.", '"=""{}"""', "\uff03{}"]
+)
+def test_what_stands_around_a_pasted_id(form):
+    assert pasted_id(form.format(ID)) == ID
+
+
+def test_grouped_digits_are_not_called_rounded():
+    with pytest.raises(InvalidId, match="made of the digits"):
+        to_base32(f"{ID:,}")

@@ -1,23 +1,20 @@
-import codecs
-import re
+import json
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from django.apps import apps
 from django.core.management import CommandError
 
 from ... import conf
 from ...core.errors import InvalidId
-from ...core.layout import PRESETS, bits_of
-from ...core.text import PUBLIC_BODY_PATTERN, is_blank, pasted_id_or_base32, pasted_text
+from ...core.layout import PRESETS, DecodedId, bits_of
 from ...doctor.report import examine
-from ...fields import snowflake_key
-from ...orm.public import public_field
 from ...runtime import MAX_BATCH, next_ids
 from ...sources import layout_change
-from ..base import ActionCommand, AddAction, printable
+from ..base import ActionCommand, AddAction, printable, timestamp
+from ..decoding import inputs, key_in
 
 
 class Command(ActionCommand):
@@ -60,23 +57,39 @@ class Command(ActionCommand):
     def do_decode(self, *, ids: list[str], layout: str | None, **options: Any) -> None:
         """Show the time, worker and sequence inside IDs."""
         chosen = PRESETS[layout] if layout else conf.get().layout
-        rows, refused = [], 0
-        for place, text in _inputs(ids, options.get("stdin", sys.stdin)):
-            try:
-                decoded = chosen.decode(_key_in(text))
-            except InvalidId as error:
-                self.stderr.write(f"{place}: {printable(error)}")
-                refused += 1
-            else:
-                rows.append(asdict(decoded) | {"id": str(decoded.id)})
+        counts: Counter[str] = Counter()
+
+        def rows() -> Iterator[DecodedId]:
+            for place, text in inputs(ids, options.get("stdin", sys.stdin)):
+                counts["read"] += 1
+                try:
+                    yield chosen.decode(key_in(text))
+                except InvalidId as error:
+                    self.stderr.write(f"{place}: {printable(error)}")
+                    counts["refused"] += 1
+
         if options["json"]:
-            self.write_json(rows)
-        elif rows:
-            headings = ("ID", "CREATED AT", "WORKER", "SEQUENCE", "SHARD")
-            shown = 5 if chosen.shard_bits else 4
-            self.write_table(headings[:shown], [list(row.values())[:shown] for row in rows])
-        if refused:
-            raise CommandError(f"{refused} of {refused + len(rows)} could not be decoded.")
+            self._stream_json(rows())
+        else:
+            self._stream_table(rows(), with_shard=bool(chosen.shard_bits))
+        if counts["refused"]:
+            raise CommandError("{refused} of {read} could not be decoded.".format_map(counts))
+
+    def _stream_json(self, rows: Iterator[DecodedId]) -> None:
+        before = "[\n"
+        for row in rows:
+            listed = json.dumps([asdict(row) | {"id": str(row.id)}], indent=2, default=timestamp)
+            self.stdout.write(before + listed[2:-2], ending="")
+            before = ",\n"
+        self.stdout.write("[]" if before == "[\n" else "\n]")
+
+    def _stream_table(self, rows: Iterator[DecodedId], *, with_shard: bool) -> None:
+        line = "{:<19}  {:<24}  {:<6}  " + ("{:<8}  {}" if with_shard else "{}")
+        for number, row in enumerate(rows):
+            if not number:
+                self.stdout.write(line.format("ID", "CREATED AT", "WORKER", "SEQUENCE", "SHARD"))
+            time = timestamp(row.created_at)
+            self.stdout.write(line.format(row.id, time, row.worker_id, row.sequence, row.shard))
 
     def do_doctor(self, *, ntp: list[str] | None, tolerance: float, **options: Any) -> None:
         """Examine the settings, the pool and the clocks. Fails if there is a problem."""
@@ -144,32 +157,3 @@ class Command(ActionCommand):
                 raise CommandError("Nothing was changed. To go on unasked, add --noinput.")
         layout_change.apply(config)
         self.stdout.write("The layout is changed.")
-
-
-def _key_in(text: str) -> int:
-    if not (match := re.fullmatch(f"(.+){PUBLIC_BODY_PATTERN}", pasted_text(text).lower()[:99])):
-        return pasted_id_or_base32(text)
-    for model in apps.get_models():
-        if (public := public_field(model)) and public.prefix == match[1]:
-            key = public.decode_pasted(text)
-            if not snowflake_key(model):
-                raise InvalidId(f"This is the ticket {key}, which holds no time.")
-            return key
-    raise InvalidId(f"No model has a public ID with the prefix {match[1]!r}.")
-
-
-def _inputs(arguments: list[str], stdin: Any) -> Iterator[tuple[str, str]]:
-    """Each ID to decode, with where it came from."""
-    if not arguments and stdin.isatty():
-        raise CommandError("Give IDs as arguments, or pipe them in, one on each line.")
-    for position, argument in enumerate(arguments or ["-"], 1):
-        if argument != "-":
-            yield f"Argument {position}", argument
-            continue
-        data = getattr(stdin, "buffer", stdin).read()
-        if isinstance(data, bytes):  # PowerShell and Excel's "Unicode text" write UTF-16.
-            wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            data = data.decode("utf-16" if wide else "utf-8", "replace")
-        for number, line in enumerate(data.splitlines(), 1):
-            if not is_blank(line):
-                yield f"Line {number}", line

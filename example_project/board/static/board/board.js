@@ -1,14 +1,15 @@
 const layout = JSON.parse(document.querySelector("#layout").textContent);
 const newPost = document.querySelector("#new-post");
 const posts = document.querySelector("#posts");
-const error = document.querySelector("#error");
+const older = document.querySelector("#older");
 
-async function api(path, body) {
-  const response = await fetch(`/api/${path}`, {
+async function api(url, body) {
+  const response = await fetch(url, {
     method: body ? "POST" : "GET",
     headers: {
       "Content-Type": "application/json",
-      "X-CSRFToken": newPost.elements.csrfmiddlewaretoken.value,
+      // From the cookie, since logging in changes the token.
+      "X-CSRFToken": csrfToken(),
     },
     body: body && JSON.stringify(body),
   });
@@ -17,24 +18,35 @@ async function api(path, body) {
   return response.json();
 }
 
-async function reporting(action) {
-  error.hidden = true;
-  try {
-    await action();
-  } catch (problem) {
-    error.textContent = problem.message;
-    error.hidden = false;
-  }
+function csrfToken() {
+  return document.cookie.match(/(?:^|; )csrftoken=([^;]*)/)?.[1] ?? "";
 }
 
+// One request at a time for each form, with any error shown beside it.
 function onSubmit(form, action) {
-  form.addEventListener("submit", (event) => {
+  const button = form.querySelector("button");
+  const error = Object.assign(element("p", "error"), { role: "alert", hidden: true });
+  form.append(error);
+  form.addEventListener("submit", async (event) => {
     event.preventDefault();
-    reporting(async () => {
-      await action(new FormData(form));
-      form.reset();
-    });
+    if (button.disabled) return;
+    button.disabled = error.hidden = true;
+    const data = new FormData(form);
+    try {
+      await action(data);
+      clearSent(form, data.get("text"));
+    } catch (problem) {
+      Object.assign(error, { textContent: problem.message, hidden: false });
+    }
+    button.disabled = false;
   });
+}
+
+// Whatever was typed while the request was pending stays.
+function clearSent(form, sent) {
+  const input = form.elements.text;
+  if (input?.value === sent) form.reset();
+  else if (input?.value.startsWith(sent)) input.value = input.value.slice(sent.length).trimStart();
 }
 
 function element(tag, className, ...children) {
@@ -44,28 +56,32 @@ function element(tag, className, ...children) {
 }
 
 // BigInt, because a Number holds only 53 of the bits.
-function drawParts(id) {
+function split(id) {
   let rest = BigInt(id);
   return layout.parts.toReversed().map(([name, width]) => {
     const value = BigInt.asUintN(width, rest);
     rest >>= BigInt(width);
-    const bits = [...value.toString(2).padStart(width, "0")];
     const shown = name === "time"
       ? new Date(layout.epoch + Number(value) * layout.tickMs).toISOString()
       : `${value}`;
-    const part = element(
-      "div",
-      `part ${name}`,
-      element("div", "bits", ...bits.map((bit) => element("i", bit === "1" ? "on" : ""))),
-      element("span", "", `${name} `, element("b", "", shown)),
-    );
-    part.style.flexGrow = width;
-    return part;
+    return { name, bits: [...value.toString(2).padStart(width, "0")], shown };
   }).reverse();
 }
 
+function drawBits(id) {
+  const unused = 64 - layout.parts.reduce((sum, [, width]) => sum + width, 0);
+  const parts = [{ name: "unused", bits: Array(unused).fill("0") }, ...split(id)];
+  return parts.flatMap(({ name, bits }) =>
+    bits.map((bit) => element("i", bit === "1" ? `${name} on` : name)));
+}
+
+function drawLabels(id) {
+  return split(id).map(({ name, shown }) => element("span", name, `${name} `, element("b", "", shown)));
+}
+
 function drawComment(comment) {
-  return element("li", "", element("span", "", comment.text), element("span", "id", comment.id));
+  const labels = element("div", "labels", ...drawLabels(comment.id));
+  return element("li", "", element("span", "", comment.text), element("span", "id", comment.id), labels);
 }
 
 function drawPost(post) {
@@ -74,16 +90,33 @@ function drawPost(post) {
   card.querySelector(".text").textContent = post.text;
   card.querySelector(".byline").textContent = [post.author_name ?? "guest", ...tags].join(" · ");
   Object.assign(card.querySelector(".id"), { textContent: post.id, href: `/api/posts/${post.id}/` });
-  card.querySelector(".parts").append(...drawParts(post.id));
+  card.querySelector(".bits").append(...drawBits(post.id));
+  card.querySelector(".labels").append(...drawLabels(post.id));
   card.querySelector(".comments").append(...post.comments.map(drawComment));
   onSubmit(card.querySelector("form"), async (data) => {
-    const comment = await api("comments/", { post: post.id, text: data.get("text") });
+    const comment = await api("/api/comments/", { post: post.id, text: data.get("text") });
     card.querySelector(".comments").append(drawComment(comment));
   });
   return card;
 }
 
 onSubmit(newPost, async (data) => {
-  posts.prepend(drawPost(await api("posts/", { text: data.get("text"), tags: data.getAll("tags") })));
+  const post = await api("/api/posts/", { text: data.get("text"), tags: data.getAll("tags") });
+  posts.prepend(drawPost(post));
 });
-reporting(async () => posts.append(...(await api("posts/")).results.map(drawPost)));
+
+let nextPage = "/api/posts/";
+onSubmit(older, async () => {
+  const page = await api(nextPage);
+  posts.append(...page.results.map(drawPost));
+  nextPage = page.next;
+  older.hidden = !nextPage;
+});
+older.requestSubmit();
+
+const newNote = document.querySelector("#new-note");
+newNote.addEventListener("submit", () => {
+  newNote.elements.csrfmiddlewaretoken.value = csrfToken();
+  newNote.querySelector("button").disabled = true;
+});
+addEventListener("pageshow", () => (newNote.querySelector("button").disabled = false));

@@ -1,0 +1,83 @@
+import asyncio
+import gzip
+import json
+
+import pytest
+from django.http import HttpRequest, HttpResponse, JsonResponse, StreamingHttpResponse
+from django.middleware.http import ConditionalGetMiddleware
+from django.urls import ResolverMatch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from django_snowflake.json import SnowflakeJSONEncoder
+from django_snowflake.middleware import SnowflakeJSONMiddleware, keep_json_numbers
+
+ID = 2136426524246990944
+documents = st.recursive(
+    st.integers() | st.integers(2**53 - 2, 2**53 + 1) | st.floats() | st.text('"\\ 1é') | st.none(),
+    lambda inner: st.lists(inner) | st.dictionaries(st.sampled_from([f"{ID}", "\\", '"']), inner),
+    max_leaves=12,
+)
+
+
+def through(response, request=None):
+    return SnowflakeJSONMiddleware(lambda request: response)(request or HttpRequest())
+
+
+@given(documents)
+def test_it_agrees_with_the_encoder(document):
+    expected = json.dumps([document, ID], cls=SnowflakeJSONEncoder)
+    assert through(JsonResponse([document, ID], safe=False)).text == expected
+
+
+def test_no_other_byte_changes():
+    same = f'"a \\" {ID}", 1.10 ,\n0.{ID},{ID}.0,{ID}e2,1E-{ID},9007199254740991,"\\\\"'
+    huge = "9" * 5000
+    body = f"[{same},-{ID}, 9007199254740992,{huge}]"
+    changed = through(HttpResponse(body, "application/vnd.api+json; charset=utf-8")).text
+    assert changed == f'[{same},"-{ID}", "9007199254740992","{huge}"]'
+    endless = f'[{ID},"' + '\\"' * 500_000
+    assert through(HttpResponse(endless, "application/json")).text.startswith(f'["{ID}","\\"')
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        HttpResponse(str(ID)),
+        HttpResponse(str(ID), "application/jsonl"),
+        StreamingHttpResponse([str(ID)], "application/json"),
+        JsonResponse({"id": ID}, headers={"Content-Range": "bytes 0-26/99"}),
+        HttpResponse(
+            gzip.compress(b" %d " % ID, 0), "application/json", headers={"Content-Encoding": "gzip"}
+        ),
+    ],
+)
+def test_what_passes_untouched(response):
+    assert b'"%d"' % ID not in b"".join(through(response))
+
+
+def test_a_view_can_opt_out(rf):
+    request = rf.get("/")
+    request.resolver_match = ResolverMatch(keep_json_numbers(lambda request: None), (), {})
+    assert json.loads(through(JsonResponse({"id": ID}), request).text) == {"id": ID}
+
+
+def test_length_and_etag_in_either_order(rf):
+    def view(request):
+        return JsonResponse({"id": ID}, headers={"Content-Length": 27})
+
+    for stack, weak in (
+        (SnowflakeJSONMiddleware(ConditionalGetMiddleware(view)), True),
+        (ConditionalGetMiddleware(SnowflakeJSONMiddleware(view)), False),
+    ):
+        response = stack(rf.get("/"))
+        assert int(response["Content-Length"]) == len(response.content) == 29
+        assert response["ETag"].startswith("W/") is weak
+        assert stack(rf.get("/", headers={"If-None-Match": response["ETag"]})).status_code == 304
+
+
+def test_async(rf):
+    async def view(request):
+        return JsonResponse({"id": ID})
+
+    assert asyncio.run(SnowflakeJSONMiddleware(view)(rf.get("/"))).text == f'{{"id": "{ID}"}}'
