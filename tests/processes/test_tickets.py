@@ -6,14 +6,14 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import chain
 from pathlib import Path
 
 import pytest
 from django.db import transaction
 
-from django_snowflake import reset
+from django_snowflake import WorkerUnavailable, reset
 from django_snowflake.operations import FillIds
 from django_snowflake.tickets import next_ticket, next_tickets
 from tests.conftest import on
@@ -298,7 +298,7 @@ def test_with_every_server_down_blocks_are_used_then_an_error_then_recovery(
             process(lambda: next_ticket("t"))
         assert "'a'" in site.refusal("snowflake_ticket")
         proxy.mode = "open"
-        assert process(lambda: next_ticket("t")) == 17
+        assert process(first_ticket_once_it_answers) == 17
 
 
 @on("postgresql")
@@ -307,6 +307,15 @@ def test_a_table_that_cannot_be_read_stops_its_field(site):
     site.manage("check")
     with pytest.raises(RemoteError, match=r"WorkerUnavailable: The highest value of app.Order.id"):
         site.process()(lambda: app.Order().id)
+
+
+def first_ticket_once_it_answers():
+    """A try that began while the server was down has to time out first."""
+    for _ in range(100):
+        with suppress(WorkerUnavailable):
+            return next_ticket("t")
+        time.sleep(0.1)
+    return None
 
 
 def test_init(site):

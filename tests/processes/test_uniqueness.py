@@ -7,6 +7,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import datetime
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
@@ -168,9 +169,10 @@ def test_a_killed_process_frees_its_worker_id_after_the_ttl(site):
     heir.wait_until_started()
     first = victim(next_id)
     victim.kill()
-    second = heir(next_id)
-    assert decode(second).worker_id == 5
-    assert (decode(second).created_at - decode(first).created_at).total_seconds() > 1
+    ends = datetime.fromisoformat(site.leases()[5]["expires_at"])
+    second = decode(heir(next_id))
+    assert second.worker_id == 5
+    assert decode(first).created_at < ends <= second.created_at
 
 
 @on()

@@ -10,7 +10,7 @@ from django_snowflake import Layout, conf, next_id
 
 
 def found(**options):
-    messages = checks.run_checks(**options)
+    messages = checks.run_checks(databases=[], **options)
     return {m.id.partition(".")[2]: m for m in messages if m.id.startswith("django_snowflake.")}
 
 
