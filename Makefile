@@ -16,10 +16,10 @@ demo: $(VENV)/.demo
 	$(MANAGE) runserver 127.0.0.1:$(PORT)
 
 test: $(VENV)/.test
-	$(PYTEST) --numprocesses 4 --dist worksteal $(ARGS)
+	$(PYTEST) --numprocesses 4 --dist worksteal -m "not slow" $(ARGS)
 
 acceptance: $(VENV)/.acceptance
-	$(PYTEST) --numprocesses 2 tests/acceptance $(ARGS)
+	$(PYTEST) --numprocesses 2 -m slow tests $(ARGS)
 
 matrix: $(VENV)/.matrix
 	$(BIN)/nox $(ARGS)

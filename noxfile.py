@@ -24,7 +24,9 @@ def tests(session: nox.Session, django: str) -> None:
 def threads(session: nox.Session) -> None:
     """The fast path takes no lock, so it has to hold without the GIL."""
     session.install("--editable", ".[public]")
-    session.run("python", "-m", "unittest", "tests.unit.test_threads", env={"PYTHON_GIL": "0"})
+    session.run(
+        "python", "-m", "unittest", "tests.acceptance.test_threads", env={"PYTHON_GIL": "0"}
+    )
 
 
 @nox.session

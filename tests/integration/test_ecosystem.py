@@ -89,6 +89,7 @@ def test_freezegun():
 @pytest.mark.parametrize(
     "runner", ["django test --parallel 2", "pytest -n 2 -p no:randomly app/tests.py"]
 )
+@pytest.mark.slow
 def test_a_projects_parallel_tests_take_no_lease(site, runner):
     site.install("app/tests.py", "parallel_tests")
     done = site.run(*runner.split())

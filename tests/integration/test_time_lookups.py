@@ -51,6 +51,7 @@ VALUES = {
 
 
 @pytest.mark.parametrize("name", ["twitter", "sonyflake"])
+@pytest.mark.slow
 def test_lookups_agree_with_decode(database, name, request):
     request.getfixturevalue("settings").SNOWFLAKE = {"LAYOUT": name}
     layout = Layout.preset(name)

@@ -100,6 +100,7 @@ def test_plain_migrations_keep_everything_and_can_go_back(site, auto_field):
 
 
 @on("postgresql")
+@pytest.mark.slow
 def test_a_rolling_deploy_with_old_and_new_code_writing_at_once(site):
     change(site, early=False)
     old = site.process()
@@ -118,6 +119,7 @@ def test_a_rolling_deploy_with_old_and_new_code_writing_at_once(site):
 
 
 @on()
+@pytest.mark.slow
 def test_adding_a_column_to_a_populated_table(site):
     change(site, early=False)
     site.migrate()

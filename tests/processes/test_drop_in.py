@@ -68,6 +68,7 @@ def column(output, code):
 
 
 @on("postgresql")
+@pytest.mark.slow
 def test_a_live_project_adopts_it_and_its_admin_shows_the_times(blog):
     blog.with_admin("blog_admin_urls")
     blog.manage("migrate")
@@ -114,6 +115,7 @@ def test_the_counter_stays_and_removing_the_line_goes_back_to_it(blog, vendor):
 
 
 @on()
+@pytest.mark.slow
 def test_backdating(blog):
     blog.next_migration(BackdateIds("post", "written", also=["app.Vote.post_number"]))
     assert "is a counter" in blog.refusal("migrate")
@@ -127,6 +129,7 @@ def test_backdating(blog):
 
 
 @on("postgresql", "mariadb", "mysql")
+@pytest.mark.slow
 def test_each_narrow_column_is_named_and_the_cure_can_be_run(site):
     site.settings(
         INSTALLED_APPS=["django.contrib.contenttypes", "django_snowflake", "app"],
@@ -161,6 +164,7 @@ def test_each_narrow_column_is_named_and_the_cure_can_be_run(site):
 
 
 @on("postgresql", "mariadb", "mysql")
+@pytest.mark.slow
 def test_a_column_that_migrations_take_for_wide_is_named_with_its_sql(blog, vendor, request):
     def sql(statement):
         request.getfixturevalue(vendor).sql(statement, blog.database["NAME"])
@@ -177,6 +181,7 @@ def test_a_column_that_migrations_take_for_wide_is_named_with_its_sql(blog, vend
     assert "no issues" in blog.manage("check", "--database", "default")
 
 
+@pytest.mark.slow
 def test_ids_that_drf_would_send_as_numbers_are_warned_of(site):
     def warnings():
         output = site.try_manage("check").stderr
@@ -227,6 +232,7 @@ def test_giving_a_key_the_databases_default(site, vendor, key):
 
 
 @on()
+@pytest.mark.slow
 def test_becoming_a_snowflake_model_without_touching_the_table(blog, vendor):
     """As the adoption guide says: the generated operations become state operations."""
     blog.process()(lambda: connection.cursor().execute("CREATE VIEW v AS SELECT id FROM app_post"))

@@ -2,7 +2,6 @@
 
 import re
 import threading
-import time
 
 import pytest
 from django.db import transaction
@@ -12,7 +11,7 @@ from tests.conftest import on
 from tests.support.process import seconds_until_refused
 from tests.support.proxy import Proxy
 from tests.support.remote import app
-from tests.support.servers import free_port
+from tests.support.servers import free_port, wait_for
 
 
 @on()
@@ -102,5 +101,5 @@ def test_with_the_database_down_and_back(site, fault):
         assert re.search("'default'.* Check that it is running", message)
         assert seconds < 1.5
         proxy.mode = "open"
-        process(lambda: time.sleep(1.2))  # An attempt that hangs is given two seconds to connect.
+        wait_for(lambda: process(lambda: status().ready), 5)  # A hanging attempt has to end first.
         assert process(next_id) > 0

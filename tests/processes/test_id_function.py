@@ -66,6 +66,7 @@ def test_raw_inserts_copy_and_django_share_a_table(site, postgresql, sql):
     assert abs((datetime.now(UTC) - decode(ids["raw"]).created_at).total_seconds()) < 30
 
 
+@pytest.mark.slow
 def test_the_reservation_lasts_as_long_as_the_function(site, sql):
     site.snowflake(LEASE_POOL="7", LEASE_TIMEOUT=1.5)
     install(site)

@@ -106,6 +106,7 @@ def test_a_role_that_may_not_create_tables(site, postgresql):
     postgresql.sql(f"DROP OWNED BY {role}; DROP ROLE {role}", name)
 
 
+@pytest.mark.slow
 def test_a_reader_that_stops_early_causes_no_traceback(site):
 
     def scenario():

@@ -136,6 +136,7 @@ def test_a_dead_heartbeat_is_restarted(site):
     assert site.process()(scenario) == 1
 
 
+@pytest.mark.slow
 def test_an_id_in_the_last_exit_handler(site):
     site.import_first("last_exit_handler")
     process = site.process()
@@ -233,6 +234,7 @@ def test_a_childs_exit_leaves_its_parents_lease(site, fork):
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.slow
 def test_multiprocessing_children_release_their_leases(site, method):
     site.snowflake(LEASE_POOL="0-2", LEASE_TTL=600, LEASE_TIMEOUT=20)
     site.install("main.py", "process_pool")
@@ -241,6 +243,7 @@ def test_multiprocessing_children_release_their_leases(site, method):
     assert_unique(json.loads(done.stdout))
 
 
+@pytest.mark.slow
 def test_processes_that_report_the_same_host_and_pid(site):
     site.install("app/__init__.py", "same_host_and_pid")
     assert_unique(together(site.processes(8), lambda: next_ids(20_000)))

@@ -31,6 +31,7 @@ def api(site):
     return process
 
 
+@pytest.mark.slow
 def test_django_ninja(api):
     assert api(lambda: Client().get(f"/posts/{kept.id_}").json()) == {
         "id": api(lambda: str(kept.id_)),
@@ -41,6 +42,7 @@ def test_django_ninja(api):
     assert schemas["PostOut"]["properties"]["id"]["type"] == "string"
 
 
+@pytest.mark.slow
 def test_strawberry_django(api):
 
     def scenario():

@@ -220,6 +220,7 @@ def test_the_test_environment_in_a_shell_still_leases(site):
 
 
 @pytest.mark.parametrize("options", [{"WORKER_ID": 7}, {"LEASE_POOL": "0"}])
+@pytest.mark.slow
 def test_a_test_and_its_subprocess_have_different_worker_ids(site, options):
     site.snowflake(**options)
     site.install("app/tests.py", "tests_with_a_subprocess")

@@ -439,6 +439,7 @@ def generated_query(chance, photo, comment, ids, users):
     return rows(2)
 
 
+@pytest.mark.slow
 def test_generated_queries_answer_as_an_unsharded_twin_does_or_refuse(run):
     def compare():
         chance, users = Random(0), [EAST, EAST + 1, WEST, WEST + 1]
@@ -542,6 +543,7 @@ def shop(site):
     return site
 
 
+@pytest.mark.slow
 def test_another_map_is_refused_and_audited(shop):
     listed = " ".join(shop.manage("snowflake_shard").split()[3:])
     assert listed == "east 1 1 east 0 0,2-7 west 2 9 west 0 8,10-15"
@@ -567,6 +569,7 @@ def test_another_map_is_refused_and_audited(shop):
         assert found in shop.refusal("snowflake_shard", "audit")
 
 
+@pytest.mark.slow
 def test_fixtures_warn_and_work_for_each_database(shop):
     assert "lacks the sharded rows in east, west" in shop.try_manage("dumpdata").stderr
     assert "lacks" not in shop.try_manage("dumpdata", "auth").stderr

@@ -121,6 +121,7 @@ def test_neither_a_forked_child_nor_a_reset_process_uses_the_block(site, fork):
 
 
 @on()
+@pytest.mark.slow
 def test_adoption_starts_above_the_rows_and_sync_passes_a_dump(site):
     site.settings(ORDER_COUNTS=True)
     site.manage("makemigrations", "app")

@@ -66,6 +66,7 @@ def workers(runs):
 
 
 @on()
+@pytest.mark.slow
 def test_eight_processes_with_leases(site):
     site.migrate()
     processes = site.processes(8)
@@ -82,6 +83,7 @@ def test_eight_processes_with_leases(site):
 
 
 @on("sqlite", "postgresql")
+@pytest.mark.slow
 def test_eight_processes_with_one_worker_id(site):
     site.snowflake(WORKER_ID="7")
     site.migrate()
@@ -103,6 +105,7 @@ def test_forks(site, worker_id, fork):
     assert len(workers(runs)) == (1 if worker_id else 5)
 
 
+@pytest.mark.slow
 def test_forks_where_the_kernel_cannot_tell(site):
     site.import_first("not_linux")
     process = site.process()

@@ -5,6 +5,8 @@ import subprocess
 import sys
 import time
 
+import pytest
+
 from django_snowflake.sources import state_file
 from tests.support.docs import ROOT
 
@@ -30,6 +32,7 @@ def test_on_macos_a_sync_reaches_the_drive(monkeypatch, tmp_path):
     assert requests == [51, 51]  # For the file, and for its folder.
 
 
+@pytest.mark.slow
 def test_a_coarse_monotonic_clock_does_not_coarsen_ids(tmp_path):
     script = ROOT / "tests/scripts/coarse_monotonic_clock.py"
     assert int(subprocess.check_output([sys.executable, script, tmp_path])) == 50

@@ -9,6 +9,7 @@ from importlib import import_module
 from json import JSONEncoder
 from pathlib import Path
 
+import pytest
 from django.core.management import load_command_class
 from django.db.migrations.operations.base import Operation
 from django.db.migrations.writer import MigrationWriter
@@ -80,6 +81,7 @@ def test_the_reference_lists_all_of_it(settings):
     assert set(documented) == set(re.findall(r"django_snowflake\.([EW]\d{3})", source))
 
 
+@pytest.mark.slow
 def test_it_needs_nothing_that_only_posix_has(tmp_path):
 
     assert (
