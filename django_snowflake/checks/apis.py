@@ -1,9 +1,10 @@
 """Finding where an API would hand JavaScript a snowflake as a number, or give away a raw key."""
 
 import sys
+from collections.abc import Sequence
 from importlib.util import find_spec
 
-from django.apps import apps
+from django.apps import AppConfig, apps
 from django.conf import settings
 from django.core import checks
 from django.core.checks import CheckMessage
@@ -32,8 +33,21 @@ def _serializers_are_loaded() -> bool:
     return "rest_framework.serializers" in sys.modules
 
 
-def check_public_ids(**kwargs: object) -> list[CheckMessage]:
-    if not (any(map(public_field, apps.get_models())) and _serializers_are_loaded()):
+def check_public_ids(
+    app_configs: Sequence[AppConfig] | None = None, **kwargs: object
+) -> list[CheckMessage]:
+    if not (models := list(filter(public_field, apps.get_models()))):
+        return []
+    from ..public.checks import check_fields
+
+    if app_configs is not None:
+        models = [model for model in models if model._meta.app_config in app_configs]
+    # Django runs no check of a private field, which a public ID is.
+    return [*check_fields(models), *_check_leaks()]
+
+
+def _check_leaks() -> list[CheckMessage]:
+    if not _serializers_are_loaded():
         return []
     from ..rest_framework.leaks import leaks
 

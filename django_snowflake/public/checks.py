@@ -1,8 +1,9 @@
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
 
 from django.core import checks
+from django.db.models import Model
 
 from .. import conf
 from ..core.text import PREFIX_PATTERN
@@ -11,7 +12,20 @@ from ..orm.public import PublicField, public_field
 from .codec import NO_KEY, NO_LIBRARY
 
 
-def check_field(field: PublicField) -> list[checks.CheckMessage]:
+def check_fields(models: Iterable[type[Model]]) -> Iterator[checks.CheckMessage]:
+    """A child or a proxy has a copy of its parent's field, which reports only faults of its own."""
+    seen = set()
+    for model in sorted(models, key=lambda model: len(model.__mro__)):  # Parents come first.
+        for field in model._meta.private_fields:
+            if isinstance(field, PublicField):
+                for error in _check_field(field):
+                    fault = field.creation_counter, error.msg
+                    if not (getattr(field, "mti_inherited", False) and fault in seen):
+                        yield error
+                    seen.add(fault)
+
+
+def _check_field(field: PublicField) -> list[checks.CheckMessage]:
     return [
         checks.Error(message, hint=hint, obj=field, id=check_id)
         for check_id, faults in (

@@ -1,6 +1,5 @@
 from typing import Any
 
-from django.core import checks
 from django.db import models
 from django.db.models.expressions import Col
 from django.utils.functional import cached_property
@@ -9,7 +8,6 @@ from django.utils.translation import gettext_lazy as _
 from ..core.text import exact_id
 from ..orm.public import PublicField
 from . import hooks
-from .checks import check_field
 from .codec import Codec
 from .lookups import LOOKUPS
 
@@ -71,6 +69,3 @@ class PublicIdField(PublicField):
 
     def deconstruct(self) -> Any:
         return self.name, "django_snowflake.public.PublicIdField", [self.prefix], {}
-
-    def check(self, **kwargs: Any) -> list[checks.CheckMessage]:
-        return check_field(self)
