@@ -13,6 +13,7 @@ from django.db import models
 from ..core.errors import InvalidId
 from ..core.wrapping import wrap
 from ..orm.public import PublicField, public_at, public_field
+from . import queries
 
 Stock = Callable[..., object]
 
@@ -33,6 +34,8 @@ def install() -> None:
     wrap(forms.ModelChoiceField, "to_python", _choose)
     wrap(forms.ModelMultipleChoiceField, "clean", _choose)
     wrap(forms.BaseModelFormSet, "add_fields", _add_fields)
+    wrap(models.ForeignKey, "validate", _validate)
+    queries.install()
 
 
 def _describe(stock: Stock, row: models.Model) -> object:
@@ -99,6 +102,18 @@ def _invalid_choice(field: Any, value: object) -> forms.ValidationError:
     return forms.ValidationError(
         field.error_messages["invalid_choice"], code="invalid_choice", params={"value": value}
     )
+
+
+def _validate(stock: Stock, field: Any, value: object, model_instance: object) -> None:
+    try:
+        stock(field, value, model_instance)
+    except forms.ValidationError as error:
+        params = getattr(error, "params", None) or {}
+        public = public_at(field.related_model, field.target_field.name)
+        if public and isinstance(value, int):
+            with suppress(InvalidId):  # A number that is too large is no row's key.
+                params |= dict.fromkeys(params.keys() & {"pk", "value"}, public.encode(value))
+        raise
 
 
 def _add_fields(stock: Stock, formset: Any, form: Any, index: int | None) -> None:

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from django.db.models import Lookup, lookups
+from django.db.models import Lookup, Model, lookups
 from django.db.models.expressions import Col
 
 from ..core.errors import InvalidId
+from ..orm.public import public_at
 
 
 def _among(column: Any, texts: Iterable[object], decoder: str = "decode") -> Lookup:
@@ -15,9 +16,21 @@ def _among(column: Any, texts: Iterable[object], decoder: str = "decode") -> Loo
         raise TypeError("A public ID cannot be compared through an expression. Compare pk.")
     keys, decode = [], getattr(column.output_field, decoder)
     for text in _plain(texts):
-        with suppress(InvalidId):
-            keys.append(decode(_plain(text)))
+        if isinstance(text, Model):
+            keys.append(_key_of(text, column.output_field))
+        else:
+            with suppress(InvalidId):
+                keys.append(decode(_plain(text)))
     return lookups.In(Col(column.alias, column.target), keys)  # An empty list matches nothing.
+
+
+def _key_of(row: Model, field: Any) -> object:
+    if getattr(public_at(row, "pk"), "prefix", None) != field.prefix or row.pk is None:
+        raise ValueError(
+            f"{field} cannot be compared with this {type(row).__name__}. Give a public ID, or a "
+            f"saved {field.model.__name__}."
+        )
+    return row.pk
 
 
 def _plain(value: Any) -> Any:

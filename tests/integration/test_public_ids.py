@@ -5,17 +5,20 @@ from io import StringIO
 
 import pytest
 from django import forms
-from django.core.exceptions import FieldError, ImproperlyConfigured
+from django.core.checks import run_checks
+from django.core.exceptions import FieldError, ImproperlyConfigured, ValidationError
 from django.core.management import CommandError, call_command
 from django.db import models
 from django.db.migrations.state import ModelState
-from django.db.models import F
+from django.db.models import Case, F, OuterRef, Subquery, Value, When
+from django.db.models.functions import Coalesce
 from django.test.utils import isolate_apps
 from django.views.debug import ExceptionReporter
 from hypothesis import given
 from hypothesis import strategies as st
 
 from django_snowflake import InvalidId, conf, to_base32
+from django_snowflake.checks import apis
 from django_snowflake.models import SnowflakeModel
 from django_snowflake.public import PublicIdField
 from tests.publicapp.models import Archived, Receipt, Serial, Story, Writer
@@ -35,6 +38,11 @@ NOT_POSTS = [
     *(POST.upper(), f"{POST}\n", "post_" + "z" * 26, "post_" + "é" * 26, "post_" + "\udcff" * 26),
     *("post_-" + POST[6:], "x" * 9000, "", "\0", True, 1.5),
 ]
+
+
+def reported(code):
+    found = run_checks(tags=["django_snowflake"])
+    return [error for error in found if error.id == f"django_snowflake.{code}"]
 
 
 @pytest.mark.parametrize(("prefix", "key", "text"), VALUES)
@@ -110,6 +118,47 @@ def test_what_sql_cannot_do_is_refused():
             Story.objects.filter(**lookup)
 
 
+def test_a_row_stands_for_its_public_id(db):
+    serial = Serial.objects.create()
+    assert Story.objects.get(public_id=serial).pk == serial.pk
+    assert not Story.objects.exclude(public_id__in=[serial, "x"])
+    for wrong in (Writer(pk=serial.pk), Serial(pk=None)):
+        with pytest.raises(ValueError, match="a saved Story"):
+            Story.objects.exclude(public_id=wrong)
+
+
+def test_a_subquery_gives_public_ids(database):
+    story = Story.objects.create(id=KEY, writer=Writer.objects.create())
+    own = Story.objects.filter(writer=OuterRef("pk")).values("public_id")
+    for subquery in (Subquery(own[:1]), own[:1], Coalesce(Subquery(own[:1]), None)):
+        assert Writer.objects.annotate(x=subquery).get().x == POST
+    assert Story.objects.get(pk__in=Story.objects.values("public_id")) == story
+
+
+def test_one_column_cannot_mix_prefixes(database):
+    Story.objects.create(id=KEY)
+    stories, receipts = (model.objects.values_list("public_id") for model in (Story, Receipt))
+    either = Case(When(title="", then="public_id"), default="writer__public_id")
+    for mixed in (
+        lambda: stories.union(receipts),
+        lambda: stories.union(stories.union(receipts)),
+        lambda: stories.filter(public_id="x").union(receipts),
+        lambda: Story.objects.union(Receipt.objects.all()).values_list("public_id"),
+        lambda: stories.union(Receipt.objects.values_list("pk")),
+        lambda: Receipt.objects.values_list("pk").union(stories),
+        lambda: Story.objects.annotate(x=Coalesce("writer__public_id", "public_id")),
+        lambda: Story.objects.annotate(x=Coalesce(Subquery(receipts[:1]), "public_id")),
+        lambda: Story.objects.annotate(x=either),
+    ):
+        with pytest.raises(FieldError, match="cannot mix"):
+            list(mixed())
+    assert list(stories.union(Archived.objects.values_list("public_id"))) == [(POST,)]
+    assert set(stories.union(Story.objects.values_list(Value(None, models.BigIntegerField())))) == {
+        (POST,),
+        (None,),
+    }
+
+
 def test_old_urls_survive_a_rotation(settings):
     settings.SNOWFLAKE = {"PUBLIC_ID_KEYS": f" {'n' * 32} , {PUBLIC_ID_KEY},\n"}
     new = Story.public_id.encode(KEY)
@@ -123,7 +172,7 @@ def test_old_urls_survive_a_rotation(settings):
 @pytest.mark.parametrize("keys", [None, [PUBLIC_ID_KEY, "short-secret"], {PUBLIC_ID_KEY}])
 def test_bad_keys_are_reported_and_never_shown(settings, keys):
     settings.SNOWFLAKE = {"PUBLIC_ID_KEYS": keys}
-    assert [error.id for error in Story.public_id.check()] == ["django_snowflake.E011"]
+    assert {error.obj.model for error in reported("E011")} == {Writer, Story, Receipt}
     with pytest.raises(ImproperlyConfigured, match="PUBLIC_ID_KEYS") as caught:
         Story.objects.filter(public_id=POST)
     page = ExceptionReporter(None, caught.type, caught.value, caught.tb.tb_next)
@@ -134,31 +183,47 @@ def test_a_missing_library_is_reported(settings, monkeypatch):
     settings.SNOWFLAKE = {"PUBLIC_ID_KEYS": [PUBLIC_ID_KEY]}
     for name in ("cryptography", "cryptography.hazmat.primitives.ciphers"):
         monkeypatch.setitem(sys.modules, name, None)
-    assert "cryptography" in Story.public_id.check()[0].msg
+    assert "cryptography" in reported("E011")[0].msg
     with pytest.raises(ImproperlyConfigured, match='extra "public"') as caught:
         Story.public_id.encode(1)
     page = ExceptionReporter(None, caught.type, caught.value, caught.tb)
     assert PUBLIC_ID_KEY not in page.get_traceback_html() + repr(conf.get())
 
 
-@isolate_apps("tests.publicapp")
-def test_bad_declarations_are_reported():
-    class First(SnowflakeModel):
-        __module__ = Story.__module__
-        public_id = PublicIdField("same")
-        again = PublicIdField("Bad prefix")
+def test_bad_declarations_are_reported_once(monkeypatch):
+    assert reported("E012") == []
+    with isolate_apps("tests.publicapp") as registry:
 
-    class Second(models.Model):
-        __module__ = Story.__module__
-        public_id = PublicIdField("same")
+        def model(name, *bases, **body):
+            return type(name, bases, {"__module__": Story.__module__, **body})
 
-    def faults(field):
-        return " ".join(error.msg for error in field.check())
+        ids = {"public_id": PublicIdField("same"), "again": PublicIdField("Bad prefix")}
+        first = model("First", SnowflakeModel, **ids)
+        model("Second", models.Model, public_id=PublicIdField("same"))
+        model("Child", first)
+        model("Proxy", first, Meta=type("Meta", (), {"proxy": True}))
+        sound = model("Sound", SnowflakeModel, public_id=PublicIdField("sound"))
+        model("Twice", sound, other=PublicIdField("other"))
+        abstract = type("Meta", (), {"abstract": True})
+        base = model("Base", SnowflakeModel, public_id=PublicIdField("base"), Meta=abstract)
+        model("Left", base), model("Right", base)
+    monkeypatch.setattr(apis, "apps", registry)
+    assert sorted(f"{e.obj.model.__name__}: {e.msg}" for e in reported("E012")) == [
+        "First: 'Bad prefix' cannot be a prefix.",
+        "First: This model has a public ID already.",
+        "First: publicapp.Second has the prefix 'same' too.",
+        "Left: publicapp.Right has the prefix 'base' too.",
+        "Right: publicapp.Left has the prefix 'base' too.",
+        "Second: A public ID needs a snowflake or a ticket as the primary key.",
+        "Second: publicapp.First has the prefix 'same' too.",
+        "Twice: This model has a public ID already.",
+    ]
 
-    assert "Second has the prefix 'same' too" in faults(First.public_id)
-    assert re.search("cannot be a prefix.*has a public ID already", faults(First.again))
-    assert "needs a snowflake or a ticket" in faults(Second.public_id)
-    assert faults(Serial.public_id) == faults(Archived.public_id) == ""
+
+def test_a_relation_that_fails_validation_does_not_show_its_key(db):
+    with pytest.raises(ValidationError, match=Writer.public_id.encode(KEY)) as caught:
+        Story(writer_id=KEY).full_clean()
+    assert str(KEY) not in str(caught.value)
 
 
 def test_forms_offer_and_take_only_public_ids(db):
