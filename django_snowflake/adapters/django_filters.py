@@ -19,6 +19,8 @@ class SnowflakeIdFilter(django_filters.Filter):
 
     field_class = SnowflakeIdField
     field_name: str
+    method: Any
+    model: Any
 
     @property
     def public(self) -> PublicField | None:
@@ -29,6 +31,9 @@ class SnowflakeIdFilter(django_filters.Filter):
         field = super().field
         if public := self.public:
             field._read = public.decode_pasted
+            if self.method and field_at(self.model, self.field_name) is public:
+                # A method gets the name too, and a lookup by that name takes text and no key.
+                field._read = lambda text: public.encode(public.decode_pasted(text))
             field.widget.attrs.pop("inputmode", None)
         return field
 

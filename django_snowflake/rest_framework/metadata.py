@@ -24,6 +24,8 @@ def _is_id_string(field: object) -> bool:
 
 
 def _schema(field: object) -> dict[str, str]:
+    if getattr(field, "_goes_by_rows", False):  # The ID may be of any kind.
+        return {"type": "string"}
     return id_schema(getattr(field, "_public", None))
 
 

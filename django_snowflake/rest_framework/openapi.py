@@ -22,5 +22,7 @@ class SnowflakeAutoSchema(AutoSchema):
 
     def _map_serializer_field(self, field: object, *args: Any, **kwargs: Any) -> object:
         schema = super()._map_serializer_field(field, *args, **kwargs)
+        if schema and getattr(field, "_goes_by_rows", False):  # The ID may be of any kind.
+            return {key: value for key, value in schema.items() if key != "pattern"}
         public = getattr(field, "_public", None)
         return schema | id_schema(public) if schema and isinstance(public, PublicField) else schema

@@ -1,6 +1,6 @@
 """Walking through a list in the order of its IDs."""
 
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from django.core.exceptions import ImproperlyConfigured
 from django.db.models import Model, QuerySet
@@ -11,9 +11,9 @@ from rest_framework.pagination import Cursor, CursorPagination
 from rest_framework.request import Request
 from rest_framework.settings import api_settings
 
-from ..orm.paths import key_chain
-from ..orm.public import PublicField, public_at
-from .fields import parse
+from ..orm.paths import field_at, id_field, id_field_at
+from ..orm.public import PublicField, public_at, public_field
+from .fields import key_in, parse
 from .schema import id_schema
 
 M = TypeVar("M", bound=Model)
@@ -32,16 +32,35 @@ class SnowflakeCursorPagination(CursorPagination):
         self._model = queryset.model
         return super().paginate_queryset(queryset, *args, **kwargs)
 
+    def get_ordering(self, request: Request, queryset: Any, view: Any) -> tuple[str, ...]:
+        """The cursor compares keys, so the first term has to name the column that holds them."""
+        first, *rest = super().get_ordering(request, queryset, view)
+        name = column = first.lstrip("-")
+        field = field_at(queryset.model, name)
+        if not (id_field(field) or public_at(queryset.model, name)):
+            return first, *rest
+        if not id_field_at(queryset.model, name):
+            if "__" in name or not (id_field(field) or isinstance(field, PublicField)):
+                _refuse(request, name, "is not a column of these rows")
+            column = "pk" if isinstance(field, PublicField) else field.attname
+        # No comparison matches NULL, so such rows would be missing from later pages.
+        if field.null and queryset.filter(**{f"{column}__isnull": True}).exists():
+            _refuse(request, name, "is NULL in some rows")
+        return first.removesuffix(name) + column, *rest
+
     def _public(self) -> PublicField | None:
         return public_at(self._model, self.ordering[0].lstrip("-"))
 
     def _get_position_from_instance(self, instance: Any, ordering: Any) -> str:
-        if not (isinstance(instance, dict) and self._model and ordering[0].lstrip("-") == "pk"):
+        name = ordering[0].lstrip("-")
+        if not (isinstance(instance, dict) and self._model and name not in instance):
             return super()._get_position_from_instance(instance, ordering)
-        names = (name for key in key_chain(self._model) for name in (key.name, key.attname))
-        for name in ("pk", *names):
-            if name in instance:
-                return str(instance[name])
+        if name != "pk":  # values("author") has the key under the name of the relation.
+            return str(instance[getattr(field_at(self._model, name), "name", name)])
+        if (key := key_in(instance, self._model)) is not None:
+            return str(key)
+        if (public := public_field(self._model)) and public.name in instance:
+            return str(public.decode(instance[public.name]))
         raise ImproperlyConfigured("The cursor needs each row's primary key. Add it to values().")
 
     def encode_cursor(self, cursor: Cursor) -> str:
@@ -51,13 +70,22 @@ class SnowflakeCursorPagination(CursorPagination):
 
     def decode_cursor(self, request: Request) -> Cursor | None:
         cursor, public = super().decode_cursor(request), self._public()
-        by_id = public or self.ordering[0].lstrip("-") in ("pk", "id")
+        name = self.ordering[0].lstrip("-")
+        by_id = public or name in ("pk", "id") or id_field_at(self._model, name)
         if not (cursor and cursor.position is not None and by_id):
             return cursor
         try:
             return cursor._replace(position=str(parse(cursor.position, public)))  # type: ignore[arg-type]
         except ValidationError:
             raise NotFound(self.invalid_cursor_message) from None
+
+
+def _refuse(request: Request, name: str, fault: str) -> NoReturn:
+    message = f"A cursor cannot go by {name}, which {fault}. Order by another field."
+    asked = request.query_params.get(api_settings.ORDERING_PARAM, "")
+    if name in (term.strip().lstrip("-") for term in asked.split(",")):
+        raise ValidationError({api_settings.ORDERING_PARAM: [message]})
+    raise ImproperlyConfigured(message)
 
 
 def model_of(view: object) -> Any:

@@ -16,6 +16,7 @@ from .fields import (
     CompositeKeyField,
     IdSlugRelatedField,
     NumericIdField,
+    OwnPublicIdField,
     SnowflakeIdField,
     SnowflakeRelatedField,
 )
@@ -55,7 +56,7 @@ def with_string_ids(built: Built, name: str, model: type[Model]) -> Built:
             return IdSlugRelatedField, kwargs
     elif field_class is serializers.ReadOnlyField:
         if isinstance(field_at(model, name), PublicField):
-            return SnowflakeIdField, {"read_only": True, "source": "pk"}
+            return OwnPublicIdField, {"read_only": True}
         if id_field_at(model, name):  # Such as author_id.
             return SnowflakeIdField, {"read_only": True, "allow_null": field_at(model, name).null}
     elif issubclass(field_class, serializers.IntegerField) and (field := id_field_at(model, name)):

@@ -1,17 +1,22 @@
 from base64 import b64encode
 
+import django_filters
 import pytest
+from django.core.exceptions import ImproperlyConfigured
 from django.db import models
 from django.http import HttpResponse
 from django.test.utils import isolate_apps
 from django.urls import NoReverseMatch, reverse
 from drf_spectacular.generators import SchemaGenerator
-from rest_framework import generics, serializers
+from rest_framework import filters, generics, serializers
 from rest_framework.test import APIClient
 
 from django_snowflake import rest_framework as snowflake
 from django_snowflake import to_base32
+from django_snowflake.adapters.django_filters import SnowflakeIdFilter
 from django_snowflake.checks.apis import check_public_ids
+from django_snowflake.models import SnowflakeModel
+from django_snowflake.public import PublicIdField
 from django_snowflake.testing import assert_no_raw_keys
 from tests.publicapp.models import Cover, Serial, Story, Writer
 
@@ -151,6 +156,123 @@ def test_every_other_way_to_a_key(writer, stories):
                 app_label = "publicapp"
 
     assert serialize(Vote(story=story, round=1), fields=["pk"]) == {"pk": [story.public_id, 1]}
+
+
+def test_read_only_relations(writer, stories, monkeypatch):
+    story, mine = stories[0], writer.public_id
+    monkeypatch.setattr(Story, "first", property(lambda row: row.readers.first()), raising=False)
+    monkeypatch.setattr(Story, "both", property(lambda row: [row, row.writer]), raising=False)
+    declared = {
+        "all": snowflake.SnowflakeRelatedField(many=True, read_only=True, source="readers.all"),
+        "first": snowflake.SnowflakeRelatedField(read_only=True),
+        "both": snowflake.SnowflakeRelatedField(many=True, read_only=True),
+    }
+    expected = {"all": [mine], "first": mine, "both": [story.public_id, mine]}
+    assert serialize(story, declared, fields=[*declared]) == expected
+    assert serialize(stories[1], declared, fields=[*declared])["first"] is None
+
+    with isolate_apps("tests.publicapp"):
+
+        class Shelf(SnowflakeModel):
+            __module__ = Story.__module__
+
+        class Book(SnowflakeModel):
+            __module__ = Story.__module__
+            public_id = PublicIdField("book")
+            shelf = models.ForeignKey(Shelf, models.CASCADE, "books", "book")
+
+    shelf, book = Shelf(pk=1), Book(pk=2)
+    shelf._prefetched_objects_cache = {"books": [book]}
+    made = serialize(shelf, fields=["books"], read_only_fields=["books"])
+    assert made == {"books": [book.public_id]}
+
+
+def test_a_relation_on_a_plain_serializer(writer, stories, django_assert_num_queries):
+    class Mine(snowflake.SnowflakeRelatedField):
+        def get_queryset(self):
+            return self.context["writers"]
+
+    class Plain(serializers.Serializer):
+        writer = Mine()
+
+    def given(value):
+        serializer = Plain(data={"writer": value}, context={"writers": Writer.objects.all()})
+        serializer.is_valid()
+        return serializer
+
+    assert given(writer.public_id).validated_data == {"writer": writer}
+    assert given(str(writer.pk)).errors
+    assert (gone := Writer.public_id.encode(7)) in given(gone).errors["writer"][0]
+    story = Story.objects.first()
+    with django_assert_num_queries(0):
+        assert Plain(story).data == {"writer": writer.public_id}
+    assert "pattern" not in snowflake.SnowflakeMetadata().get_field_info(Plain().fields["writer"])
+
+
+def test_a_source_that_is_the_public_id(writer, stories):
+    story = stories[0]
+    declared = {"by": snowflake.SnowflakeIdField(source="writer.public_id")}
+    options = {"fields": ["by", "key"], "extra_kwargs": {"key": {"source": "public_id"}}}
+    made = serialize(story, declared, **options)
+    assert made == {"by": writer.public_id, "key": story.public_id}
+    assert made.serializer.fields["by"].run_validation(writer.public_id) == writer.public_id
+    serializer = type(serialize(story, fields=["public_id"]).serializer)
+    for name in ("public_id", "pk", "id"):
+        row = Story.objects.values("title", name).get(pk=story.pk)
+        assert serializer(row).data == {"public_id": story.public_id}
+
+
+def test_filters_that_are_declared_by_hand(writer, stories):
+    def by_name(queryset, name, value):
+        return queryset.filter(**{name: value})
+
+    class Filters(django_filters.FilterSet):
+        public_id = SnowflakeIdFilter(method=by_name)
+        id = SnowflakeIdFilter(method=by_name)
+        by = django_filters.ModelChoiceFilter(
+            "writer__public_id", to_field_name="public_id", queryset=Writer.objects.all()
+        )
+
+    def found(**query):
+        return set(Filters(query, Story.objects.all()).qs)
+
+    Story.objects.create()
+    text = stories[0].public_id.upper()
+    assert found(public_id=text) == found(id=text) == {stories[0]}
+    assert found(by=writer.public_id) == set(stories)
+
+
+def walk(rf, queryset, url="/", ordering="-pk"):
+    """The public IDs on all pages, or the first answer that is no page."""
+    options = {"page_size": 2, "ordering": ordering}
+    view = generics.ListAPIView.as_view(
+        queryset=queryset,
+        serializer_class=type(serialize(Story(), fields=["public_id"]).serializer),
+        pagination_class=type("Pages", (snowflake.SnowflakeCursorPagination,), options),
+        filter_backends=[type("Any", (filters.OrderingFilter,), {"ordering_fields": "__all__"})],
+    )
+    seen = []
+    while url:
+        if (response := view(rf.get(url)).render()).status_code != 200:
+            return response
+        assert_no_raw_keys(response, [*Story.objects.all(), *Writer.objects.all()])
+        seen += [row["public_id"] for row in response.data["results"]]
+        url = response.data["next"]
+    return seen
+
+
+def test_a_cursor_goes_by_a_public_id_or_a_relation(rf):
+    names = [Story.objects.create(writer=Writer.objects.create()).public_id for _ in range(5)]
+    for rows in (Story.objects.all(), Story.objects.values("public_id", "writer")):
+        assert walk(rf, rows, ordering="-public_id") == names[::-1]
+        assert walk(rf, rows, "/?ordering=writer") == walk(rf, rows, ordering="writer_id") == names
+    Story.objects.create()
+    refused = walk(rf, Story.objects.all(), "/?ordering=-writer")
+    assert (refused.status_code, "NULL" in refused.text) == (400, True)
+    for ordering in ("writer_id", "-writer_id", "readers", ("writer__public_id",)):
+        with pytest.raises(ImproperlyConfigured, match="A cursor cannot go by"):
+            walk(rf, Story.objects.all(), ordering=ordering)
+    assert walk(rf, Story.objects.exclude(writer=None), ordering="writer") == names
 
 
 def test_the_helper_finds_each_form_of_a_key(writer):
