@@ -1,9 +1,12 @@
 """Exact IDs in JSON from views that a project does not own."""
 
+import codecs
 import re
 from collections.abc import Callable
-from typing import TypeVar
+from functools import wraps
+from typing import Any, TypeVar, cast
 
+from asgiref.sync import iscoroutinefunction
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.utils.deprecation import MiddlewareMixin
 
@@ -14,6 +17,9 @@ __all__ = ["SnowflakeJSONMiddleware", "keep_json_numbers"]
 View = TypeVar("View", bound=Callable[..., object])
 
 _JSON_TYPE = re.compile(r"(application|text)/([^;]+\+)?json\s*(;|$)", re.IGNORECASE)
+# The large numbers in a schema are limits, and a limit in quotes makes it invalid.
+_SCHEMA_TYPE = re.compile(r"application/((vnd\.oai\.)?openapi|schema)\+json", re.IGNORECASE)
+_SCHEMA_START = re.compile(rb'\s*\{\s*"(openapi|swagger)"\s*:\s*"[0-9]\.')
 _SAFE = b"%d" % MAX_SAFE_INTEGER
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 # A whole string or a whole number. Nothing is read twice, even if a string never ends.
@@ -21,9 +27,31 @@ _TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|-?([0-9][0-9.eE+-]*+)', re.DOTALL)
 
 
 def keep_json_numbers(view: View) -> View:
-    """Mark a view whose responses SnowflakeJSONMiddleware leaves alone."""
-    view.keep_json_numbers = True  # type: ignore[attr-defined]
-    return view
+    """Mark a view, or its class or method, whose responses SnowflakeJSONMiddleware leaves alone."""
+    if isinstance(view, type) and not hasattr(view, "as_view"):
+        raise TypeError(f"{view.__name__} is not a view class. Put keep_json_numbers on its views.")
+    cast("Any", view).keep_json_numbers = True
+    if isinstance(view, type):
+        return view
+
+    # The middleware cannot see a method, or a function below @api_view, but it sees the response.
+    def marking(*args: object, **kwargs: object) -> object:
+        return _kept(view(*args, **kwargs))
+
+    async def marking_async(*args: object, **kwargs: object) -> object:
+        return _kept(await cast("Any", view)(*args, **kwargs))
+
+    return cast("View", wraps(view)(marking_async if iscoroutinefunction(view) else marking))
+
+
+def _kept(response: object) -> object:
+    if not isinstance(response, HttpResponseBase):
+        raise TypeError(
+            f"keep_json_numbers needs a response, and got {type(response).__name__}. Put it on "
+            "the view that makes the response."
+        )
+    response.keep_json_numbers = True  # type: ignore[attr-defined]
+    return response
 
 
 class SnowflakeJSONMiddleware(MiddlewareMixin):
@@ -31,16 +59,17 @@ class SnowflakeJSONMiddleware(MiddlewareMixin):
 
     def process_response(self, request: HttpRequest, response: HttpResponseBase) -> object:
         view = getattr(request.resolver_match, "func", None)
+        marked = (response, view, getattr(view, "view_class", None), getattr(view, "cls", None))
         if (
             not isinstance(response, HttpResponse)
             or not _JSON_TYPE.match(response.get("Content-Type", ""))
             or "Content-Encoding" in response
             or "Content-Range" in response
-            or getattr(view, "keep_json_numbers", False)
-            or b"0" * len(_SAFE) not in response.content.translate(_DIGITS_AS_ZEROS)
+            or _SCHEMA_TYPE.match(response["Content-Type"])
+            or any(getattr(each, "keep_json_numbers", False) for each in marked)
         ):
             return response
-        if (body := _TOKEN.sub(_quoted, response.content)) != response.content:
+        if (body := _mended(response.content, response.charset)) != response.content:
             response.content = body
             if "Content-Length" in response:
                 response["Content-Length"] = len(body)
@@ -48,6 +77,24 @@ class SnowflakeJSONMiddleware(MiddlewareMixin):
             if response.get("ETag", "").startswith('"'):
                 response["ETag"] = f"W/{response['ETag']}"
         return response
+
+
+def _mended(body: bytes, charset: str) -> bytes:
+    try:
+        if codecs.lookup(charset).name == "utf-8":
+            return _mended_utf8(body)
+        # In a charset such as Shift JIS, a part of a character can look like a backslash.
+        before = body.decode(charset).encode()
+        after = _mended_utf8(before)
+        return body if after == before else after.decode().encode(charset)
+    except (LookupError, UnicodeError):
+        return body
+
+
+def _mended_utf8(body: bytes) -> bytes:
+    if b"0" * len(_SAFE) not in body.translate(_DIGITS_AS_ZEROS) or _SCHEMA_START.match(body):
+        return body
+    return _TOKEN.sub(_quoted, body)
 
 
 def _quoted(token: re.Match[bytes]) -> bytes:

@@ -6,8 +6,12 @@ import pytest
 from django.http import HttpRequest, HttpResponse, JsonResponse, StreamingHttpResponse
 from django.middleware.http import ConditionalGetMiddleware
 from django.urls import ResolverMatch
+from django.utils.decorators import method_decorator
+from django.views import View
 from hypothesis import given
 from hypothesis import strategies as st
+from rest_framework.decorators import api_view
+from rest_framework.viewsets import ViewSet
 
 from django_snowflake.json import SnowflakeJSONEncoder
 from django_snowflake.middleware import SnowflakeJSONMiddleware, keep_json_numbers
@@ -45,6 +49,10 @@ def test_no_other_byte_changes():
     [
         HttpResponse(str(ID)),
         HttpResponse(str(ID), "application/jsonl"),
+        HttpResponse(str(ID), "application/vnd.oai.openapi+json"),
+        HttpResponse(str(ID), "application/schema+json"),
+        JsonResponse({"openapi": "3.0.3", "maximum": ID}),
+        HttpResponse(b"%d" % ID, "application/json; charset=unknown"),
         StreamingHttpResponse([str(ID)], "application/json"),
         JsonResponse({"id": ID}, headers={"Content-Range": "bytes 0-26/99"}),
         HttpResponse(
@@ -60,6 +68,41 @@ def test_a_view_can_opt_out(rf):
     request = rf.get("/")
     request.resolver_match = ResolverMatch(keep_json_numbers(lambda request: None), (), {})
     assert json.loads(through(JsonResponse({"id": ID}), request).text) == {"id": ID}
+
+
+def test_every_kind_of_view_can_opt_out(rf):
+    def answer(*args):
+        return JsonResponse({"id": ID})
+
+    async def later(request):
+        return answer()
+
+    def made(base, **body):
+        return type("Made", (base,), {"get": answer, **body})
+
+    for view in (
+        keep_json_numbers(made(View)).as_view(),
+        keep_json_numbers(made(ViewSet)).as_view({"get": "get"}),
+        made(View, get=keep_json_numbers(lambda *args: answer())).as_view(),
+        method_decorator(keep_json_numbers, "dispatch")(made(View)).as_view(),
+        api_view()(keep_json_numbers(lambda request: answer())),
+        keep_json_numbers(api_view()(answer)),
+    ):
+        request = rf.get("/")
+        request.resolver_match = ResolverMatch(view, (), {})
+        assert json.loads(through(view(request), request).text) == {"id": ID}
+    assert json.loads(through(asyncio.run(keep_json_numbers(later)(None))).text) == {"id": ID}
+    with pytest.raises(TypeError, match="not a view class"):
+        keep_json_numbers(made(object))
+    with pytest.raises(TypeError, match="needs a response"):
+        keep_json_numbers(lambda request: {"id": ID})(None)
+
+
+@pytest.mark.parametrize("charset", ["shift_jis", "utf-16"])
+def test_other_charsets(charset):
+    body = f'["表", "order {ID}", %s]'
+    response = HttpResponse(body % ID, f"application/json; charset={charset}")
+    assert through(response).content.decode(charset) == body % f'"{ID}"'
 
 
 def test_length_and_etag_in_either_order(rf):
