@@ -41,7 +41,7 @@ NOT_POSTS = [
 
 
 def reported(code):
-    found = run_checks(tags=["django_snowflake"])
+    found = run_checks(tags=["django_snowflake"], databases=[])
     return [error for error in found if error.id == f"django_snowflake.{code}"]
 
 
