@@ -38,6 +38,7 @@ def _source_of(field: Any) -> tuple[Any, str]:
     return model, _path(model, *field.source_attrs)
 
 
+@lru_cache(maxsize=1024)  # A serializer makes its fields again for each request.
 def _path(model: Any, *attrs: str) -> str:
     """Attributes as a query would name them, such as "story_set" and "all" as "story"."""
     names: list[str] = []
