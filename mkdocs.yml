@@ -14,6 +14,7 @@ nav:
       - how-to/time.md
       - how-to/adopt.md
       - how-to/deploy.md
+      - how-to/operate.md
       - how-to/testing.md
       - how-to/postgres.md
       - how-to/scale.md

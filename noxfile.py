@@ -15,7 +15,7 @@ PROJECT = nox.project.load_toml("pyproject.toml")
 def tests(session: nox.Session, django: str) -> None:
     needed = nox.project.dependency_groups(PROJECT, "test")
     session.install(
-        "--editable", ".[drf,postgres,public]", f"django~={django}.0", "mysqlclient", *needed
+        "--editable", ".[drf,ntp,postgres,public]", f"django~={django}.0", "mysqlclient", *needed
     )
     session.run("pytest", "--numprocesses", "4", *session.posargs)
 

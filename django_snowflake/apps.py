@@ -17,7 +17,7 @@ from .checks import apis, columns, configuration
 from .core.errors import WorkerUnavailable
 from .db.connections import Database
 from .leases.pool import open_pool
-from .orm import sequences
+from .orm import progress, sequences
 from .orm.paths import id_field
 from .testruns import note_database_names, under_test
 
@@ -49,6 +49,8 @@ class SnowflakeConfig(AppConfig):
 
         pre_migrate.connect(create_lease_table, sender=self)
         pre_migrate.connect(sequences.note_id_keys, sender=self)
+        pre_migrate.connect(progress.begin, sender=self)
+        post_migrate.connect(progress.end, sender=self)
         post_migrate.connect(sequences.restart_counters, sender=self)
         post_migrate.connect(columns.report_after_migrating, sender=self)
 

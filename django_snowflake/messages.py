@@ -14,6 +14,7 @@ _MESSAGES = {
     "too_large": _("This is too large for an ID, which is at most 9223372036854775807."),
     "too_long": _("Text of over 64 characters is too long for an ID. Give one ID."),
     "public": _("This is not a valid ID here. Copy it again, whole."),
+    "timeless": _("This number comes from a counter, and holds no time."),
     "type": _("An ID is an integer or a string of digits, not a boolean, a list or an object."),
 }
 

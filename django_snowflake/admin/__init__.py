@@ -2,5 +2,12 @@
 
 from .filters import SnowflakeTimeFilter
 from .options import SnowflakeAdmin, SnowflakeAdminMixin, SnowflakeInlineMixin
+from .pool_page import add_pool_page
 
-__all__ = ["SnowflakeAdmin", "SnowflakeAdminMixin", "SnowflakeInlineMixin", "SnowflakeTimeFilter"]
+__all__ = [
+    "SnowflakeAdmin",
+    "SnowflakeAdminMixin",
+    "SnowflakeInlineMixin",
+    "SnowflakeTimeFilter",
+    "add_pool_page",
+]

@@ -207,3 +207,12 @@ PRESETS = {
 
 def as_layout(layout: Layout | str) -> Layout:
     return layout if isinstance(layout, Layout) else Layout.preset(layout)
+
+
+def name_of(layout: Layout) -> str:
+    names = (name for name, preset in PRESETS.items() if preset == layout)
+    return next(names, layout._bits.fingerprint)
+
+
+def years_left(layout: Layout) -> float:
+    return round((layout.ends_at - datetime.now(UTC)) / timedelta(days=365.25), 1)

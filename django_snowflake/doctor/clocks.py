@@ -75,23 +75,31 @@ def read_ntp(address: str, timeout: float, tolerance_ms: float) -> Reading:
         import ntplib
     except ImportError:
         raise SnowflakeError("--ntp needs ntplib. Install the extra named ntp.") from None
-    try:
-        bare_ipv6 = address.count(":") > 1 and "[" not in address
-        parts = urlsplit(f"//[{address}]" if bare_ipv6 else f"//{address.strip()}")
-        if not parts.hostname:
-            raise ValueError("it names no host")
-        answers = [
-            ntplib.NTPClient().request(parts.hostname, 4, parts.port or 123, timeout)
-            for _ in range(SAMPLES)
-        ]
-    except (ntplib.NTPException, OSError, ValueError) as error:
+    answers, failure = [], None
+    for _ in range(SAMPLES):  # UDP loses packets, so one answer is enough.
+        try:
+            host, port = _host_and_port(address)
+            answers.append(ntplib.NTPClient().request(host, 4, port, max(timeout / SAMPLES, 0.5)))
+        except (ntplib.NTPException, OSError, ValueError) as error:
+            failure = error
+    if not answers:
         raise SnowflakeError(
-            f"The NTP server {address!r} could not be asked ({error}). Give HOST or HOST:PORT "
+            f"The NTP server {address!r} could not be asked ({failure}). Give HOST or HOST:PORT "
             "of a server that answers this host."
-        ) from error
-    best = min(answers, key=lambda answer: answer.delay)
-    if best.leap == 3 or not 0 < best.stratum < UNSYNCHRONIZED:
+        )
+    # A server that finds the questions too frequent answers some of them with a stratum of 0.
+    sound = [each for each in answers if each.leap != 3 and 0 < each.stratum < UNSYNCHRONIZED]
+    if not sound:
         raise SnowflakeError(f"The NTP server {address!r} is not synchronized. Ask another.")
+    best = min(sound, key=lambda answer: answer.delay)
     distance = (best.delay + best.root_delay) / 2 + best.root_dispersion
     error_ms = distance * 1000 + tolerance_ms
     return Reading(f"ntp {address}", best.offset * 1000, best.delay * 1000, error_ms, best.stratum)
+
+
+def _host_and_port(address: str) -> tuple[str, int]:
+    bare_ipv6 = address.count(":") > 1 and "[" not in address
+    parts = urlsplit(f"//[{address.strip()}]" if bare_ipv6 else f"//{address.strip()}")
+    if not parts.hostname:
+        raise ValueError("it names no host")
+    return parts.hostname, parts.port or 123

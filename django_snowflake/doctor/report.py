@@ -3,76 +3,84 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Any, get_args
+from typing import Any, TypeVar
 
 from django.core import checks
+from django.core.exceptions import ImproperlyConfigured
 from django.db import connections
 
 from .. import conf
 from ..core.bits import to_datetime
 from ..core.errors import SnowflakeError
-from ..core.layout import PRESETS, bits_of
+from ..core.layout import name_of, years_left
 from ..db.connections import DIALECTS, Database
 from ..leases.pool import open_pool
-from ..leases.table import RESERVED, State
-from ..sources.state_file import StateFile
+from ..leases.survey import count_states, holders
+from ..leases.table import RESERVED
 from .clocks import Reading, agreeing, overlap, read_database, read_ntp
+from .trials import trials
+
+T = TypeVar("T")
 
 CROWDED = 0.9
 
 
 def examine(ntp_servers: Sequence[str], tolerance_ms: float) -> dict[str, Any]:
-    config = conf.read()[0]
-    problems = _failed_checks(databases=[])
+    config, invalid = conf.read()
+    # Invalid settings stop every ID, even if their check has been silenced.
+    problems = [f"{problem.message} {problem.hint}" for problem in invalid]
+    problems += _failed_checks(["django_snowflake", checks.Tags.models], databases=[])
 
-    def attempt(step: Callable[[], Any]) -> Any:
+    def attempt(step: Callable[[], T]) -> T | None:
         try:
             return step()
-        except SnowflakeError as error:
+        except (SnowflakeError, ImproperlyConfigured) as error:
             problems.append(str(error))
             return None
 
     databases = [Database(alias, config.lease_timeout) for alias in connections]
-    measurements = [
-        *(partial(read_database, db, tolerance_ms) for db in databases if db.vendor in DIALECTS),
-        *(partial(read_ntp, host, config.lease_timeout, tolerance_ms) for host in ntp_servers),
-    ]
-    if config.worker_id is not None:
-        attempt(partial(StateFile(conf.state_dir(config), config.worker_id).verify, config.layout))
     pool = attempt(partial(_pool, config, problems))
-    readings = [reading for reading in map(attempt, measurements) if reading]
+    clocks = {
+        database.alias: attempt(partial(read_database, database, tolerance_ms))
+        for database in databases
+        if database.vendor in DIALECTS
+    }
+    timeout = config.lease_timeout
+    ntp = [attempt(partial(read_ntp, host, timeout, tolerance_ms)) for host in ntp_servers]
     # The checks use the project's own connections, which may wait for ever on a silent database.
-    answering = [
-        alias for alias in connections if f"database {alias}" in (r.name for r in readings)
-    ]
-    problems += _failed_checks(databases=answering)
-    end = config.layout.ends_at
+    answering = [alias for alias, reading in clocks.items() if reading]
+    problems += _failed_checks(["django_snowflake"], databases=answering)
+    down = clocks.keys() - answering
+    tried = {}
+    for name, alias, trial in () if invalid else trials(config, down):
+        before = len(problems)
+        if alias not in down:  # That has been reported, and is not worth another wait.
+            attempt(trial)
+        tried[name] = alias not in down and len(problems) == before
     return {
         "settings": _settings(config),
-        "ends_at": end,
-        "years_left": round((end - datetime.now(UTC)) / timedelta(days=365.25), 1),
+        "ends_at": config.layout.ends_at,
+        "years_left": years_left(config.layout),
         "pool": pool,
-        "clocks": _clocks(readings, problems),
+        "tried": tried,
+        "clocks": _clocks(list(filter(None, [*clocks.values(), *ntp])), problems),
         "problems": list(dict.fromkeys(problems)),
     }
 
 
-def _failed_checks(databases: list[str]) -> list[str]:
-    messages = checks.run_checks(tags=["django_snowflake"], databases=databases)
+def _failed_checks(tags: list[str], databases: list[str]) -> list[str]:
     return [
         f"{f'{message.obj}: ' if message.obj else ''}{message.msg} {message.hint}"
-        for message in messages
-        if not message.is_silenced()
+        for message in checks.run_checks(tags=tags, databases=databases)
+        if str(message.id).startswith("django_snowflake.") and not message.is_silenced()
     ]
 
 
 def _settings(config: conf.Config) -> dict[str, Any]:
     layout, pool = config.layout, config.lease_pool
-    names = (name for name, preset in PRESETS.items() if preset == layout)
     return {
-        "LAYOUT": next(names, bits_of(layout).fingerprint),
+        "LAYOUT": name_of(layout),
         "EPOCH": to_datetime(layout.epoch),
         "WORKER_ID": config.worker_id,
         "LEASE_POOL": f"{pool[0]}-{pool[-1]}" if pool else None,
@@ -98,9 +106,11 @@ def _pool(config: conf.Config, problems: list[str]) -> dict[str, int] | None:
             pool.table.require(config.layout)
         now, rows = pool.now(), pool.table.rows()
         stuck = [id_ for id_, row in rows.items() if pool.is_far_ahead(row, now)]
-    states = Counter(row.state(now) for id_, row in rows.items() if id_ in config.lease_pool)
-    size, used = len(config.lease_pool), states["active"] + states["reserved"] + states["draining"]
-    states["free"] = size - used - states["expired"]
+    size, states = (
+        len(config.lease_pool),
+        count_states(config.lease_pool, holders(rows.values(), now)),
+    )
+    used = size - states["free"] - states["expired"]
 
     if config.worker_id is None and used and used >= size * CROWDED:
         problems.append(
@@ -120,7 +130,7 @@ def _pool(config: conf.Config, problems: list[str]) -> dict[str, int] | None:
                 f"Other processes lease from a pool that holds this host's WORKER_ID. Run "
                 f"`manage.py snowflake_lease reserve {config.worker_id}`."
             )
-    return {"size": size} | {state: states[state] for state in get_args(State)}
+    return {"size": size, **{str(state): count for state, count in states.items()}}
 
 
 def _clocks(readings: list[Reading], problems: list[str]) -> dict[str, Any]:

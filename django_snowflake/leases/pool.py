@@ -1,5 +1,6 @@
 """What an operator does to the lease table. Nothing here lowers `reserved_until`."""
 
+import re
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -51,6 +52,12 @@ class Pool:
         """Refuse before anything is written, so that a list is not left half done."""
         if len(note) > MAX_NOTE:
             raise Refused(f"The note has {len(note)} characters. Shorten it to {MAX_NOTE}.")
+        # Python turns each byte of an argument that is not UTF-8 into a lone surrogate.
+        if re.search("[\\0\\ud800-\\udfff]", note):
+            raise Refused(
+                "The note has bytes that are not UTF-8 text. Set the terminal to UTF-8, or write "
+                "the note in ASCII."
+            )
         now, rows = self.now(), self.table.rows()
         for worker_id in worker_ids:
             self.check_worker_id(worker_id)

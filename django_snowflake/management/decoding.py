@@ -2,21 +2,14 @@
 
 import io
 import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
-from django.apps import apps
 from django.core.management import CommandError
 
-from ..core.errors import InvalidId
-from ..core.text import PUBLIC_BODY_PATTERN, is_blank, pasted_id_or_base32, pasted_text
-from ..fields import snowflake_key
-from ..orm.public import public_field
+from ..core.text import is_blank
 
 MAX_LINE = 10_000
-
-_PUBLIC_ID = re.compile(rf"(\w{{1,30}}){PUBLIC_BODY_PATTERN}")
 
 
 def inputs(arguments: list[str], stdin: Any) -> Iterator[tuple[str, str]]:
@@ -47,16 +40,3 @@ def _lines(text: io.TextIOBase) -> Iterator[tuple[str, str]]:
             )
         if not is_blank(line):
             yield f"Line {number}", line
-
-
-def key_in(text: str) -> int:
-    """The ID that text spells in decimal, in base 32 or as a public ID."""
-    if not (match := _PUBLIC_ID.fullmatch(pasted_text(text).lower())):
-        return pasted_id_or_base32(text)
-    for model in apps.get_models():
-        if (public := public_field(model)) and public.prefix == match[1]:
-            key = public.decode_pasted(text)
-            if not snowflake_key(model):
-                raise InvalidId(f"This is the ticket {key}, which holds no time.")
-            return key
-    raise InvalidId(f"No model has a public ID with the prefix {match[1]!r}.")

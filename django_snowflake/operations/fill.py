@@ -1,4 +1,3 @@
-import sys
 import time
 
 from django.db import transaction
@@ -7,6 +6,7 @@ from django.db.migrations.operations.base import Operation, OperationCategory
 from django.db.migrations.state import ProjectState
 
 from ..core.errors import SnowflakeError
+from ..orm import progress
 from ..orm.base import IdField
 
 PROGRESS_SECONDS = 2
@@ -69,8 +69,7 @@ class FillIds(Operation):
             batch = list(keys.filter(pk__gt=batch[-1])[: self.batch_size])
             if not batch or time.monotonic() > told_at + PROGRESS_SECONDS:
                 told_at = time.monotonic()
-                sys.stdout.write(f"\n    {field}: {done:,} of {total:,} rows filled")
-                sys.stdout.flush()
+                progress.report(f"{field}: {done:,} of {total:,} rows filled")
 
     def database_backwards(
         self,

@@ -11,7 +11,8 @@ from ..core.errors import ShardError
 from ..core.layout import bits_of
 from .fields import is_sharded, names_shard, shard_in, sharded_id
 from .keys import databases, shard_map, shards_of
-from .record import as_text, read_record, verify
+from .operations import OneShardFunction
+from .record import as_text, read_record, require, verify
 
 
 def sharded_models() -> list[type[models.Model]]:
@@ -33,12 +34,31 @@ def missing_tables(alias: str) -> list[type[models.Model]]:
     return [model for model in sharded_models() if model._meta.db_table not in tables]
 
 
-def rows_by_shard(alias: str) -> Iterator[tuple[type[models.Model], dict[int, int]]]:
+def _require_tables(alias: str) -> None:
     if missing := missing_tables(alias):
         raise ShardError(
             f"The database {alias!r} lacks the table {missing[0]._meta.db_table}. Run "
             f"`manage.py migrate --database {alias}`."
         )
+
+
+def check_usable(alias: str) -> None:
+    """Raise unless each of a database's shards could take a row. No row is read."""
+    _require_tables(alias)
+    require(alias, None)
+    connection = connections[alias]
+    if conf.get().layout.worker_bits or connection.vendor != "postgresql":
+        return
+    if bare := [n for n in shards_of(alias) if not OneShardFunction(n).is_installed(connection)]:
+        raise ShardError(
+            f"The database {alias!r} lacks the ID functions of the shards {as_text(bare)}. Add a "
+            "migration with CreateShardFunctions(), and run "
+            f"`manage.py migrate --database {alias}`."
+        )
+
+
+def rows_by_shard(alias: str) -> Iterator[tuple[type[models.Model], dict[int, int]]]:
+    _require_tables(alias)
     connection = connections[alias]
     for model in sharded_models():
         table = connection.ops.quote_name(model._meta.db_table)

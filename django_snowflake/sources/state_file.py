@@ -115,12 +115,6 @@ class StateFile:
 
         return retry_until_ready(attempt)
 
-    def verify(self, layout: Layout) -> None:
-        if self.path.exists():
-            recorded = self.use_when_free(self.read).layout
-            if recorded != bits_of(layout).fingerprint.encode():
-                raise self.other_layout(recorded, layout)
-
     def busy(self, timeout: float) -> NotYet:
         problem = (
             f"The state file {self.path} stayed locked for {timeout:g} s. Resume or end the "

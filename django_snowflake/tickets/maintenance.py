@@ -19,6 +19,15 @@ def highest_by_sequence(names: Sequence[str] = ()) -> dict[str, int]:
     return {name: highest(fields[name]) for name in names or sorted(fields)}
 
 
+def known_sequences(config: Config) -> set[str]:
+    """Those that a field uses, or that a server has counted."""
+    names = set(fields_by_sequence())
+    for alias in config.ticket_servers:
+        with TicketDatabase(alias, config.lease_timeout).table() as table:
+            names.update(table.high_waters())
+    return names
+
+
 def advance(config: Config, highest_values: dict[str, int], *, resume: bool) -> set[str]:
     """Take every server past the highest_values, and return the sequences that had to move."""
     with ExitStack() as stack:

@@ -80,6 +80,9 @@ class TicketTable:
     def create(self) -> None:
         self._session.create(TABLE, COLUMNS)
 
+    def exists(self) -> bool:
+        return self._session.exists(TABLE)
+
     def row(self, name: str) -> Row | None:
         found = self._session.read_if_exists(f"{self._select} WHERE name = %s", [name])
         row = Row(*found[0]) if found else None
@@ -139,6 +142,15 @@ class TicketTable:
         usual = notes.get(ORIGIN, identity)
         return [name for name, note in notes.items() if (note or usual) != identity]
 
+    def check_can_grant(self) -> None:
+        """Raise what take() would, but use up no number."""
+        if stopped := self.stopped():
+            raise self._forgetful(max(stopped, key=lambda name: name != ORIGIN))
+        if used_up := [name for name, last in self.high_waters().items() if last == MAX_ID]:
+            raise _used_up(used_up[0])
+        header = self.own_header().row
+        self.swap(header, header)  # This changes nothing, but needs the right to write.
+
     def take(self, name: str, place: Place, size: int, above: int, granted: int) -> range:
         """Be granted `size` numbers above `above`. `granted` is the caller's last from here."""
         identity = self.identity()
@@ -153,7 +165,7 @@ class TicketTable:
                 continue
             numbers = range(place.first_after(max(high_water, above)), MAX_ID + 1, place.count)
             if not (numbers := numbers[:size]):
-                raise Refused(f"The sequence {name!r} has reached {MAX_ID}. Use another.")
+                raise _used_up(name)
             if self.swap(old, Row(name, numbers[-1], identity)):
                 # Behind a pooler, the database can be replaced between two statements.
                 if self.identity() != identity:
@@ -161,9 +173,10 @@ class TicketTable:
                 return numbers
 
     def _forgetful(self, name: str) -> Refused:
+        numbers = "numbers" if name == ORIGIN else f"numbers of {name!r}"
         return Refused(
             f"The ticket server {self.alias!r} has been failed over or restored, so it may have "
-            f"forgotten numbers of {name!r} that it gave out. Run `manage.py snowflake_ticket "
+            f"forgotten {numbers} that it gave out. Run `manage.py snowflake_ticket "
             "resume --skip N`, with an N above how many it can have lost, or 0 if it lost none."
         )
 
@@ -175,6 +188,10 @@ class TicketTable:
             new = Row(name, max(high_water, above), self.identity() if resume else note)
             if (new.high_water, new.note) == (high_water, note) or self.swap(old, new):
                 return above > high_water
+
+
+def _used_up(name: str) -> Refused:
+    return Refused(f"The sequence {name!r} has reached {MAX_ID}. Use another.")
 
 
 class TicketDatabase(Database):

@@ -1,9 +1,16 @@
 from django.contrib import admin
 from django.contrib.auth.admin import UserAdmin
 
-from django_snowflake.admin import SnowflakeAdmin, SnowflakeAdminMixin, SnowflakeInlineMixin
+from django_snowflake.admin import (
+    SnowflakeAdmin,
+    SnowflakeAdminMixin,
+    SnowflakeInlineMixin,
+    add_pool_page,
+)
 
 from .models import Comment, Note, Post, Tag, User
+
+add_pool_page(admin.site)
 
 
 @admin.register(User)

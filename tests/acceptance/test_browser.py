@@ -3,6 +3,8 @@
 import os
 import re
 import secrets
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -180,3 +182,36 @@ def test_django_select2_needs_the_middleware(board):
         page.locator(".select2-results").get_by_text(name).click()
         page.get_by_role("button", name="Choose").click()
         expect(page.locator("body")).to_have_text(expected)
+
+
+def test_the_pool_page_in_light_and_dark(board, site):
+    page = board.page
+    manage = [sys.executable, "example_project/manage.py", "snowflake_lease", "reserve"]
+    for ids, note in (("0123", "billing hosts"), ("9", "<i>search</i> indexer")):
+        subprocess.run([*manage, *ids, "--note", note], cwd=site.folder, env=board.env, check=True)
+    post_id = page.request.post("/api/posts/", data={"text": "Take a lease."}).json()["id"]
+    page.goto("/admin/")
+    page.get_by_label("Username").fill("admin")
+    page.get_by_label("Password").first.fill(board.password)
+    page.get_by_role("button", name="Log in").click()
+    page.get_by_role("link", name="Worker pool").click()
+    page.get_by_label("Decode an ID").fill(f" {post_id}, ")
+    page.get_by_role("button", name="Decode").click()
+    expect(page.locator(".decoded dd").first).to_have_text(post_id)
+    expect(page.locator(".holders")).to_contain_text("<i>search</i> indexer")
+
+    page.set_viewport_size({"width": 1280, "height": 940})
+    backgrounds = set()
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        backgrounds.add(page.locator(".decoded").evaluate("e => getComputedStyle(e).background"))
+        keep(page, f"pool-{scheme}")
+    assert len(backgrounds) == 2
+
+    worker = page.locator(".decoded dd").nth(2).inner_text()
+    page.get_by_role("link", name=f"{worker}: active", exact=True).click()
+    expect(page.locator(".holders tbody th")).to_have_text([worker])
+    page.get_by_role("link", name="Show the whole pool").click()
+    page.set_viewport_size({"width": 375, "height": 712})
+    keep(page, "pool-phone")
+    assert page.evaluate("document.documentElement.scrollWidth") == 375

@@ -152,6 +152,7 @@ def test_doctor_against_ntp_servers_and_databases(site):
         assert "not synchronized" in problems[0]
         assert ["could not be asked" in problem for problem in problems[1:]] == [True, True]
 
+        site.install("app/__init__.py", "sleep_by_select")
         site.env |= FakeClock(site.folder, -60).env
         (problem,) = doctor(site, *ntp)["problems"]
         assert problem.startswith(("This host's clock is -60.0", "This host's clock is -59.9"))

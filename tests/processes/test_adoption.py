@@ -158,6 +158,16 @@ def test_adding_a_column_to_a_populated_table(site):
     assert filled == sorted(set(filled))
 
 
+def test_filling_is_silent_at_verbosity_0(site):
+    change(site, early=False)
+    site.migrate()
+    site.process()(lambda: app.Post.objects.create().pk)
+    change(site, early=False, code={"null": True})
+    site.next_migration(FillIds("post", "code"))
+    assert site.manage("migrate", "--verbosity", 0) == ""
+    assert site.process()(lambda: app.Post.objects.get().code) > 10**18
+
+
 @on()
 @pytest.mark.parametrize("object_id", ["big", "text"])
 def test_backdating_rewrites_every_reference_and_can_go_back(site, object_id):

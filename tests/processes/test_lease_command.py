@@ -73,6 +73,7 @@ def test_refusals_change_nothing(site):
         (["reserve", 5, 1], "already reserved, with the note 'mail'"),
         (["reserve", 5, 1023], "It has 0 to 1022"),
         (["reserve", 5, "--note", "x" * 256], "Shorten it"),
+        (["reserve", 5, "--note", os.fsdecode(b"caf\xe9")], "not UTF-8"),
         (["reserve"], "No worker ID of the pool is free"),
         (["release", 1, -1], "It has 0 to 1022"),
     ]:

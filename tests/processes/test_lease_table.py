@@ -10,7 +10,7 @@ from django_snowflake import Layout, WorkerUnavailable, decode, next_id, status
 from tests.conftest import on
 from tests.support.process import RemoteError, together
 from tests.support.remote import app
-from tests.support.servers import free_port, wait_for
+from tests.support.servers import wait_for
 from tests.support.site import Site, sqlite
 
 
@@ -180,31 +180,6 @@ def test_changing_a_state_file_to_a_layout_with_lower_ids(site):
     assert "could come to equal them" in site.refusal("snowflake", "change-layout", "--noinput")
     site.manage("snowflake", "change-layout", "--noinput", "--allow-lower-ids")
     assert decode(site.manage("snowflake", "new"), "js53").worker_id == 7
-
-
-def test_doctor(site):
-    site.snowflake(LEASE_POOL="0-1")
-    site.process()(next_id)
-    output = site.manage("snowflake", "doctor")
-    for line in ("years left", "size 2, active 1,", "Best source: database default", "No problems"):
-        assert line in output
-
-    site.manage("snowflake_lease", "reserve")
-    down = {"ENGINE": "django.db.backends.postgresql", "NAME": "x", "HOST": "127.0.0.1"}
-    site.settings(DATABASES={"default": site.database, "down": down | {"PORT": free_port()}})
-    site.snowflake(LEASE_TTL="never")
-    result = site.try_manage("snowflake", "doctor", "--json")
-    assert result.returncode == 1
-    setting, pool, database = json.loads(result.stdout)["problems"]
-    assert ("LEASE_TTL" in setting, "2 of the pool's 2" in pool, "'down'" in database) == (1, 1, 1)
-
-
-def test_doctor_sees_a_fixed_worker_id_that_others_may_lease(site):
-    site.manage("snowflake", "new")
-    site.snowflake(WORKER_ID=7)
-    assert "snowflake_lease reserve 7" in site.refusal("snowflake", "doctor")
-    site.manage("snowflake_lease", "reserve", 7)
-    assert "No problems" in site.manage("snowflake", "doctor")
 
 
 @on("postgresql")

@@ -7,10 +7,12 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from io import StringIO
 from itertools import chain
 from pathlib import Path
 
 import pytest
+from django.core.management import CommandError, call_command
 from django.db import transaction
 
 from django_snowflake import WorkerUnavailable, reset
@@ -171,6 +173,27 @@ def test_sync_refuses_what_it_cannot_do(site):
     assert process(lambda: next_ticket("t")) == 2**63 - 1
     with pytest.raises(RemoteError, match="has reached"):
         process(lambda: next_ticket("t"))
+
+
+def test_sync_tells_a_mistyped_sequence_from_a_new_one(site):
+    def sync(*arguments):
+        try:
+            call_command(
+                "snowflake_ticket", "sync", *arguments, "--above", "50", stdout=(out := StringIO())
+            )
+        except CommandError as error:
+            return str(error)
+        return out.getvalue()
+
+    process = site.process()
+    assert process(sync, "labels") == "labels is a new sequence, and starts above 50.\n"
+    assert process(sync, "labels") == "labels already goes on above 50.\n"
+    for typed in ("lables", "Labels", "label"):
+        assert "Did you mean 'labels'?" in process(sync, "other", typed)
+    assert "Did you mean 'app.order.id'?" in process(sync, "order")
+    for arguments in (["tables", "--new"], ["bills-2026"], ["bills-2027"]):
+        assert "is a new sequence" in process(sync, *arguments)
+    assert {name for name, _ in listed(site)} == {"labels", "tables", "bills-2026", "bills-2027"}
 
 
 @pytest.mark.parametrize("servers", ["b,a", "a", "a,b,c", "c,a,b", "default"])

@@ -50,7 +50,10 @@ def demo(folder, **env):
         assert server.poll() is None, log.read_text()
         password = re.search(r"with the new password (\S+)", log.read_text())[1]
         yield SimpleNamespace(
-            url=f"http://127.0.0.1:{port}", password=password, output=log.read_text()
+            url=f"http://127.0.0.1:{port}",
+            password=password,
+            output=log.read_text(),
+            env=inherited | env,
         )
     finally:
         if server.poll() is None:

@@ -11,10 +11,11 @@ from ... import conf
 from ...core.errors import InvalidId
 from ...core.layout import PRESETS, DecodedId, bits_of
 from ...doctor.report import examine
+from ...pasting import key_in
 from ...runtime import MAX_BATCH, next_ids
 from ...sources import layout_change
 from ..base import ActionCommand, AddAction, printable, timestamp
-from ..decoding import inputs, key_in
+from ..decoding import inputs
 
 
 class Command(ActionCommand):
@@ -92,7 +93,7 @@ class Command(ActionCommand):
             self.stdout.write(line.format(row.id, time, row.worker_id, row.sequence, row.shard))
 
     def do_doctor(self, *, ntp: list[str] | None, tolerance: float, **options: Any) -> None:
-        """Examine the settings, the pool and the clocks. Fails if there is a problem."""
+        """Try leases, tickets and shards, and compare the clocks. Fails if there is a problem."""
         if not 0 <= tolerance <= 86_400_000:
             raise CommandError("--tolerance must be from 0 to 86400000 ms.")
         report = examine(ntp or [], tolerance)
@@ -109,6 +110,10 @@ class Command(ActionCommand):
         write(f"\nThe layout has {report['years_left']} years left.")
         if report["pool"]:
             write("Pool: " + ", ".join(f"{name} {n}" for name, n in report["pool"].items()) + ".")
+        if report["tried"]:
+            write("\n")
+            results = [(name, "yes" if works else "NO") for name, works in report["tried"].items()]
+            self.write_table(("TRIED", "WORKS"), results)
         if clocks["best"]:
             write("\n")
             rows = [

@@ -1,14 +1,14 @@
 from argparse import SUPPRESS
-from typing import Any, get_args
+from typing import Any
 
 from django.core.management.base import CommandError, CommandParser
 
 from ... import conf
-from ...core.bits import to_datetime
 from ...db.connections import Database
 from ...db.session import create_sql
 from ...leases.pool import open_pool, wait_until
-from ...leases.table import COLUMNS, RESERVED, Row, State, row_name, shard_row
+from ...leases.survey import holders
+from ...leases.table import COLUMNS, RESERVED, row_name, shard_row
 from ..base import ActionCommand, AddAction, printable
 
 
@@ -38,14 +38,12 @@ class Command(ActionCommand):
         with open_pool() as pool:
             pool.table.header()  # Refuses a format that this release does not know.
             now, rows = pool.now(), pool.table.rows()
-        leases = [_describe(row, now) for row in rows.values()]
-        leases = [lease for lease in leases if options["all"] or lease["state"] != "free"]
-        leases.sort(key=lambda lease: (get_args(State).index(lease["state"]), lease["worker_id"]))
+        leases = [h for h in holders(rows.values(), now) if options["all"] or h.state != "free"]
         if options["json"]:
-            self.write_json(leases)
+            self.write_json([lease._asdict() for lease in leases])
         elif leases:
             headings = ("WORKER", "STATE", "HOST", "PID", "LAST HEARTBEAT", "EXPIRES", "NOTE")
-            self.write_table(headings, [list(lease.values()) for lease in leases])
+            self.write_table(headings, leases)
         else:
             self.stdout.write("No worker ID is in use.")
 
@@ -104,15 +102,3 @@ class Command(ActionCommand):
 def _add_list_options(parser: CommandParser, default: object) -> None:
     parser.add_argument("--json", action="store_true", default=default, help="list as JSON")
     parser.add_argument("--all", action="store_true", default=default, help="list free ones too")
-
-
-def _describe(row: Row, now: int) -> dict[str, object]:
-    return {
-        "worker_id": row.worker_id,
-        "state": row.state(now),
-        "host": row.host or None,
-        "pid": row.pid or None,
-        "heartbeat_at": to_datetime(row.heartbeat_at) if row.heartbeat_at else None,
-        "expires_at": None if row.token == RESERVED else to_datetime(row.held_until),
-        "note": row.note,
-    }

@@ -1,4 +1,7 @@
+import re
 from argparse import SUPPRESS
+from collections.abc import Collection
+from difflib import get_close_matches
 from typing import Any
 
 from django.core.management.base import CommandError, CommandParser
@@ -30,6 +33,7 @@ class Command(ActionCommand):
         sync = add("sync")
         sync.add_argument("names", metavar="SEQUENCE", nargs="*", help="default: every field's")
         sync.add_argument("--above", metavar="N", help="also take the named sequences past N")
+        sync.add_argument("--new", action="store_true", help="even if a name looks mistyped")
         add("resume").add_argument(
             "--skip", metavar="N", required=True, help="more than the numbers that can be lost"
         )
@@ -72,7 +76,7 @@ class Command(ActionCommand):
         if problems:
             raise CommandError(" ".join(problems))
 
-    def do_sync(self, *, names: list[str], above: str | None, **options: object) -> None:
+    def do_sync(self, *, names: list[str], above: str | None, new: bool, **options: object) -> None:
         """Advance sequences past the rows in their tables. Stop every process first."""
         try:
             names = [check_name(name) for name in names]
@@ -86,15 +90,28 @@ class Command(ActionCommand):
                 f"No TicketField uses the sequence {min(unused)!r}. Check the name, or say how "
                 "far to advance it with --above N."
             )
+        known = maintenance.known_sequences(conf.get())
+        unknown = [name for name in names if name not in known]
+        for name in () if new else unknown:
+            if meant := _probably_meant(name, known):
+                raise CommandError(
+                    f"There is no sequence {name!r}. Did you mean {meant!r}? To start a new "
+                    "sequence, add --new. Nothing was changed."
+                )
         highest_values = {
             name: max(highest, least)
             for name, highest in maintenance.highest_by_sequence(names).items()
         }
         moved = maintenance.advance(conf.get(), highest_values, resume=above is not None)
         for name, highest in highest_values.items():
-            self.stdout.write(
-                f"{name} {'now' if name in moved else 'already'} goes on above {highest}."
+            verb = (
+                "is a new sequence, and starts"
+                if name in unknown
+                else "now goes on"
+                if name in moved
+                else "already goes on"
             )
+            self.stdout.write(f"{name} {verb} above {highest}.")
         if not highest_values:
             self.stdout.write("No model has a TicketField.")
 
@@ -142,3 +159,13 @@ class Command(ActionCommand):
             with database.table() as table:
                 table.create()
             self.stdout.write(f"The ticket table in {alias} is ready.")
+
+
+def _probably_meant(name: str, known: Collection[str]) -> str | None:
+    """A known sequence that `name` misspells, or of which it is a part, as "order" can be."""
+    # Names that differ only in their numbers, such as those of two years, are meant to differ.
+    series = re.sub(r"\d+", "0", name)
+    others = {each.lower(): each for each in sorted(known) if re.sub(r"\d+", "0", each) != series}
+    close = get_close_matches(name.lower(), others, n=1, cutoff=0.75)
+    close += [each for each in others if f".{name.lower()}." in f".{each}."]
+    return others[close[0]] if close else None
