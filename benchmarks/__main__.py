@@ -13,7 +13,17 @@ from django.conf import settings
 
 from tests.support.servers import MariaDB, Postgres
 
-PARTS = ["generation", "endurance", "orm", "storage", "leases", "backdating", "public"]
+PARTS = [
+    "generation",
+    "decoding",
+    "endurance",
+    "orm",
+    "storage",
+    "leases",
+    "backdating",
+    "public",
+    "uuid7",
+]
 
 
 def main() -> None:
@@ -35,6 +45,7 @@ def main() -> None:
             SNOWFLAKE={"PUBLIC_ID_KEYS": [secrets.token_urlsafe(32)]},
             BENCHMARK_FOLDER=Path(folder),
             BENCHMARK_POSTGRES_PID=postgres.process.pid,
+            BENCHMARK_POSTGRES_VERSION=int(postgres.sql("SHOW server_version_num")[0][0]) // 10_000,
         )
         django.setup()
         print(

@@ -1,7 +1,6 @@
 """BackdateIds on PostgreSQL: each row has one child, and ten rows share a millisecond."""
 
 import time
-from pathlib import Path
 
 from django.conf import settings
 from django.core.management import call_command
@@ -10,14 +9,14 @@ from django_snowflake.operations import BackdateIds
 from tests.support.site import Site
 
 from .measure import duration, report
+from .peak_memory import peak_mib
 from .storage import sql
 
 
 def migrate() -> tuple[float, float]:
     began = time.perf_counter()
     call_command("migrate", verbosity=0)
-    peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
-    return time.perf_counter() - began, int(peak) / 1024
+    return time.perf_counter() - began, peak_mib()
 
 
 def backdate(rows: int) -> tuple[float, float]:

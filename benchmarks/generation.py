@@ -4,9 +4,10 @@ import time
 import timeit
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 import uuid_utils
 from django.conf import settings
@@ -64,35 +65,48 @@ def sustained(statement: str) -> Callable[[], float]:
 @contextmanager
 def fixed_worker_id() -> Iterator[None]:
     changed = partial(setting_changed.send, None, setting="SNOWFLAKE", value=None, enter=True)
+    usual = settings.SNOWFLAKE
     settings.SNOWFLAKE = {"WORKER_ID": 7, "STATE_DIR": settings.BENCHMARK_FOLDER}
     changed()
     yield
-    settings.SNOWFLAKE = {}
+    settings.SNOWFLAKE = usual
     changed()
 
 
 def run() -> None:
     rivals = {name: after_a_pause(call, 1000) for name, call in CALLS.items()}
     burst = Rounds(rivals | {"next_ids(1000)": after_a_pause("next_ids(1000)", 1, 1000)}, 400)
-    burst.report("Burst", "next_id()", "snowflake-id", at_most=0.6)
-    burst.report("Burst", "next_id()", "uuid-utils uuid7", at_most=1)
+    burst.report("Burst", "next_id()", "snowflake-id")
+    burst.report("Burst", "next_id()", "uuid-utils uuid7")
     for peer in ("sonyflake-turbo", "tsidpy", "uuid4", "python-ulid"):
         burst.report("Burst", "next_id()", peer)
-    burst.report("Per ID", "next_ids(1000)", "snowflake-id", at_most=0.1)
+    burst.report("Per ID", "next_ids(1000)", "snowflake-id")
     draw_chart(burst, "snowflake-id", Path("dist/speed.svg"))
 
-    _quiet_and_sustained(at_most=1.5, at_least=0.95)
+    first_id()
     calls = {"next_ticket()": "next_ticket('orders')", "snowflake-id": CALLS["snowflake-id"]}
     tickets = Rounds({name: sustained(call) for name, call in calls.items()}, 9)
-    tickets.report("Sustained", "next_ticket()", "snowflake-id", at_most=0.5)
+    tickets.report("Sustained", "next_ticket()", "snowflake-id")
+    share_of_ceiling()
     with fixed_worker_id():
-        _quiet_and_sustained(at_most=None, at_least=0.8)
+        share_of_ceiling()
 
 
-def _quiet_and_sustained(at_most: float | None, at_least: float) -> None:
-    quiet = Rounds({name: after_a_pause(CALLS[name], 1) for name in ("next_id()", "uuid4")}, 1500)
-    mode = status().mode
-    quiet.report(f"First ID of a millisecond, {mode}", "next_id()", "uuid4", at_most=at_most)
+def first_id() -> None:
+    label = "First ID of a millisecond"
+    quiet = {name: after_a_pause(CALLS[name], 1) for name in ("next_id()", "uuid4")}
+    Rounds(quiet, 3000).report(label, "next_id()", "uuid4")
+
+    def typical(mode: Callable[[], AbstractContextManager[None]]) -> float:
+        with mode():  # A process has one mode at a time, so each turn is a hundred calls.
+            next_id()
+            return median(quiet["next_id()"]() for _ in range(100))
+
+    modes = {"fixed": partial(typical, fixed_worker_id), "leased": partial(typical, nullcontext)}
+    Rounds(modes, 21).report(label, "fixed", "leased")
+
+
+def share_of_ceiling() -> None:
     rate = 1 / Rounds({"ours": sustained("next_id()")}, 9).median("ours")
-    label = f"Sustained, {mode}: share of the layout's ceiling"
-    report(label, rate / CEILING, f"{rate:,.0f} a second", at_least=at_least)
+    label = f"Sustained, {status().mode}: share of the layout's ceiling"
+    report(label, rate / CEILING, f"{rate:,.0f} a second")

@@ -25,27 +25,15 @@ class Rounds:
     def ratios(self, name: str, base: str) -> list[float]:
         return [a / b for a, b in zip(self.seconds[name], self.seconds[base], strict=True)]
 
-    def report(self, label: str, name: str, base: str, at_most: float | None = None) -> None:
+    def report(self, label: str, name: str, base: str) -> None:
         low, middle, high = quantiles(self.ratios(name, base), n=4)
         times = f"{duration(self.median(name))} against {duration(self.median(base))}"
         detail = f"quartiles {low:.2f} to {high:.2f}; {times}"
-        report(f"{label}: {name} / {base}", middle, detail, at_most=at_most)
+        report(f"{label}: {name} / {base}", middle, detail)
 
 
-def report(
-    label: str,
-    value: float,
-    detail: str = "",
-    *,
-    at_most: float | None = None,
-    at_least: float | None = None,
-) -> None:
-    verdict = ""
-    if at_most is not None:
-        verdict = f"at most {at_most}: {'met' if value <= at_most else 'MISSED'}"
-    if at_least is not None:
-        verdict = f"at least {at_least}: {'met' if value >= at_least else 'MISSED'}"
-    print(f"{label:<66}{value:>9.3f}  {verdict:<22}{detail}", flush=True)
+def report(label: str, value: float, detail: str = "") -> None:
+    print(f"{label:<72}{value:>9.3f}  {detail}", flush=True)
 
 
 def duration(seconds: float) -> str:

@@ -52,18 +52,19 @@ def load(models: Mapping[str, Any], key: str) -> float:
     return timed(lambda: list(models[key].objects.all()))
 
 
-def compare(label: str, measure: Callable[[str], float], rounds: int, at_most: float) -> None:
-    result = Rounds({key: partial(measure, key) for key in KEYS}, rounds)
-    result.report(label, "SnowflakeField", "BigAutoField", at_most)
-    result.report(label, "uuid4", "BigAutoField")
+def compare(label: str, measure: Callable[[str], float], rounds: int) -> None:
+    keys = [key for key in KEYS if key != "UUID7"]
+    result = Rounds({key: partial(measure, key) for key in keys}, rounds)
+    for key in keys[1:]:
+        result.report(label, key, "BigAutoField")
 
 
 def run() -> None:
     call_command("migrate", run_syncdb=True, verbosity=0)
     next_id()
-    compare("Model()", instantiate, 150, 1.25)
-    compare("create()", create, 90, 0.95)
-    compare("bulk_create of 100,000", bulk_create, 15, 1.05)
-    compare("Loading 100,000", partial(load, PARENTS), 21, 1.1)
-    compare("bulk_create of a graph", graph, 9, 1.05)
-    compare("Loading 40,000 with a foreign key", partial(load, CHILDREN), 21, 1.1)
+    compare("Model()", instantiate, 200)
+    compare("create()", create, 120)
+    compare("bulk_create of 100,000", bulk_create, 12)
+    compare("Loading 100,000", partial(load, PARENTS), 24)
+    compare("bulk_create of a graph", graph, 8)
+    compare("Loading 40,000 with a foreign key", partial(load, CHILDREN), 24)

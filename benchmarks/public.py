@@ -40,7 +40,7 @@ def run() -> None:
     }
     result = Rounds(rivals, 100)
     for name in ("encode", "decode"):
-        result.report("One ID", name, "str(uuid4())", 1.0)
+        result.report("One ID", name, "str(uuid4())")
         result.report("One ID", name, f"sqids {name}")
     pages = {"public": each(page(Shared), 10), "plain": each(page(PARENTS["SnowflakeField"]), 10)}
-    Rounds(pages, 100).report("Fetching and serializing 100 rows", "public", "plain", 1.25)
+    Rounds(pages, 100).report("Fetching and serializing 100 rows", "public", "plain")

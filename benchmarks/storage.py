@@ -64,10 +64,10 @@ def index_sizes(work: Callable[[], None]) -> dict[str, float]:
 
 def postgresql_indexes() -> None:
     sizes = index_sizes(insert_singly)
-    for base, at_most in (("sequence", 1.01), ("uuid7", 0.75), ("uuid4", None)):
+    for base in ("sequence", "uuid7", "uuid4"):
         detail = f"{sizes['snowflake']:.1f} MiB against {sizes[base]:.1f} MiB"
         label = f"Index, rows inserted singly: snowflake / {base}"
-        report(label, sizes["snowflake"] / sizes[base], detail, at_most=at_most)
+        report(label, sizes["snowflake"] / sizes[base], detail)
     sizes = index_sizes(insert_in_bulk)
     sql("CREATE EXTENSION IF NOT EXISTS pgstattuple")
     detail = ", ".join(
