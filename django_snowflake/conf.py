@@ -16,6 +16,8 @@ from django.core.exceptions import ImproperlyConfigured
 
 from .core.layout import PRESETS, Layout, as_layout, bits_of, to_unix_ms
 
+_in_project = False
+
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
@@ -58,7 +60,9 @@ def get() -> Config:
 
 def layout() -> Layout:
     """The project's layout, or the default one outside a Django project."""
-    if settings.configured or os.environ.get(ENVIRONMENT_VARIABLE):
+    global _in_project  # noqa: PLW0603 - Asking Django each time would slow decode() by a third.
+    if _in_project or settings.configured or os.environ.get(ENVIRONMENT_VARIABLE):
+        _in_project = True
         return get().layout
     return PRESETS["twitter"]
 

@@ -159,6 +159,8 @@ class SnowflakeAutoField(TimeOrderedField[Set, Get], models.BigAutoField):
         return super().get_prep_value(value)
 
     def get_db_prep_save(self, value: object, connection: BaseDatabaseWrapper) -> object:
+        if type(value) is int and value:
+            return value
         # MySQL would take a key of 0 as a request for the counter's next value.
         return connection.ops.validate_autopk_value(super().get_db_prep_save(value, connection))  # type: ignore[arg-type]
 

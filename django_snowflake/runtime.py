@@ -115,6 +115,12 @@ def _draw(wanted: int) -> list[int]:
 
 
 def _wait_for_id() -> int:
+    """_draw(1), in fewer calls. Each tick runs this once, when the caches are cold."""
+    if _process.flag[0] and (process := _process.value).testing is under_test():
+        try:
+            return process.draw(1)[0]
+        except NotYet:
+            pass
     return _draw(1)[0]
 
 

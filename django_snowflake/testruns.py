@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from collections.abc import Mapping
 from types import FrameType
 
 from django.db import connections
@@ -11,6 +12,7 @@ _RUNNERS = ("_pytest.", "django.test.runner", "unittest.")
 real_workers_wanted = 0  # How many django_snowflake.testing.real_workers() are open.
 _configured_names: dict[str, object] = {}
 _set_up_by_runner: object = None
+_test_state: Mapping[str, object] | None = None  # A live view of the class that Django keeps it in.
 
 
 def note_database_names() -> None:
@@ -20,10 +22,16 @@ def note_database_names() -> None:
 
 
 def under_test() -> bool:
-    global _set_up_by_runner  # noqa: PLW0603
-    # Not mail.outbox, which the locmem e-mail backend sets in production too.
-    state = getattr(sys.modules.get("django.test.utils"), "_TestState", None)
-    environment = getattr(state, "saved_data", None)
+    """This is asked for the first ID of each tick, so the usual answer takes few steps."""
+    global _set_up_by_runner, _test_state  # noqa: PLW0603
+    if _test_state is None:
+        # Not mail.outbox, which the locmem e-mail backend sets in production too.
+        if "django.test.utils" not in sys.modules:
+            return False
+        if (state := getattr(sys.modules["django.test.utils"], "_TestState", None)) is None:
+            return False
+        _test_state = vars(state)
+    environment = _test_state["saved_data"] if "saved_data" in _test_state else None  # noqa: SIM401
     if environment is None or real_workers_wanted:
         return False
     # Django's tutorial has people set up the test environment in a shell, on their live database.

@@ -9,8 +9,9 @@ from .errors import LayoutExhausted
 
 PARTS = ("shard", "worker", "sequence")
 UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+LAST_MOMENT = (datetime(9999, 1, 1, tzinfo=UTC) - UNIX_EPOCH) // timedelta(milliseconds=1)
 
-_random = Random().random  # noqa: S311 - The project's own random sequence is left undisturbed.
+_random_bits = Random().getrandbits  # noqa: S311 - The project's own random sequence is left undisturbed.
 
 
 class Bits:
@@ -29,10 +30,23 @@ class Bits:
             self.size[part], self.shift[part] = 1 << widths[part], used
             used += widths[part]
         self.time_shift = self.shift["time"]
+        self.worker_shift = self.shift["worker"]
+        self.sequence_step = 1 << self.shift["sequence"]
         self.ticks = 1 << min(widths["time"], 63 - self.time_shift)
         self.end = epoch + self.ticks * tick_ms
+        if self.end > LAST_MOMENT:
+            raise ValueError("the layout runs past the year 9998; use fewer time bits")
+        self.epoch_time = to_datetime(epoch)
+        self.tick_length = timedelta(milliseconds=tick_ms)
+        # The shift and the mask of each part, in the order of DecodedId.
+        self.parts = [
+            number
+            for part in ("worker", "sequence", "shard")
+            for number in (self.shift[part], self.size[part] - 1)
+        ]
         self.capacity = self.size["sequence"]  # How many IDs one worker has in a tick.
         self.spread = min(256, self.capacity // 16)  # A tick's sequence starts below this.
+        self._spread_bits = max(0, self.spread.bit_length() - 1)
         # The highest worker ID is for backdating, and nobody issues live IDs with it.
         self.backdating_worker = self.size["worker"] - 1
         # A lower key is taken to come from a counter, from before adoption. It holds no time.
@@ -46,7 +60,7 @@ class Bits:
 
     def tick_start(self, moment: float) -> int:
         whole = int(moment)
-        return whole - (whole - self.epoch) % self.tick_ms
+        return whole if self.tick_ms == 1 else whole - (whole - self.epoch) % self.tick_ms
 
     def next_boundary(self, moment: float) -> int:
         """The first moment from this one on at which a tick starts."""
@@ -55,7 +69,7 @@ class Bits:
 
     def first_sequence(self) -> int:
         """Where a tick starts counting. From 0, `id % 16` would always be 0 on a quiet site."""
-        return int(_random() * self.spread)
+        return _random_bits(self._spread_bits)
 
     def lowest_id(self, moment: int) -> int:
         """The lowest ID of the tick that holds `moment`."""

@@ -56,7 +56,7 @@ class Sample:
         return Sample(newer.offset - math.copysign(newer.error, moved), newer.delay, newer.reading)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # It is never changed, but a frozen class is slow to build.
 class Clock:
     """At the monotonic moment `since` it showed `time`, which was `ahead` of the true time."""
 

@@ -75,15 +75,14 @@ class Block:
         """A block without IDs, which passes the chain to another source."""
         return cls(source, count(), 0, float("-inf"), until)
 
-    @classmethod
-    def of_tick(
-        cls, source: Source, bits: Bits, start: int, worker_id: int, numbers: range, deadline: float
-    ) -> Block:
-        """A worker's IDs with these sequence `numbers`, in the tick that begins at `start`."""
-        base = bits.lowest_id(start) | worker_id << bits.shift["worker"]
-        step = 1 << bits.shift["sequence"]
-        counter = count(base + numbers.start * step, step)
-        return cls(source, counter, base + numbers.stop * step, deadline, start + bits.tick_ms)
+
+def tick_block(
+    source: Source, bits: Bits, start: int, worker_id: int, first: int, stop: int, deadline: float
+) -> Block:
+    """A worker's IDs from the sequence number `first` up to `stop`, in the tick at `start`."""
+    base, step = bits.lowest_id(start) | worker_id << bits.worker_shift, bits.sequence_step
+    counter = count(base + first * step, step)
+    return Block(source, counter, base + stop * step, deadline, start + bits.tick_ms)
 
 
 class Generator:
@@ -105,7 +104,8 @@ class Generator:
 
     def draw(self, wanted: int) -> list[int]:
         """Return from one to `wanted` ascending IDs, or raise NotYet."""
-        block = self.newest()
+        if (block := self.block).successor:
+            block = self.newest()
         spent = self._monotonic() >= block.deadline
         while spent or (value := next(block.counter)) >= block.limit:
             spent, proposal = False, block.source.next_block(block, wanted)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import operator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from .bits import PARTS, UNIX_EPOCH, Bits, to_datetime
 from .errors import InvalidId
-from .text import as_integer, pasted_id
+from .text import MAX_ID, as_integer, pasted_id
 
 _MILLISECOND = timedelta(milliseconds=1)
 
@@ -36,6 +37,10 @@ class DecodedId:
     worker_id: int
     sequence: int
     shard: int
+
+
+class _Unfrozen:
+    __slots__ = DecodedId.__slots__
 
 
 @dataclass(frozen=True, slots=True, init=False)
@@ -85,8 +90,6 @@ class Layout:
             raise ValueError(f"the parts take {used} bits; an ID has 64, the first of them 0")
         object.__setattr__(self, "order", kept)
         object.__setattr__(self, "_bits", Bits(self.epoch, tick_ms, widths))
-        if self._bits.end > to_unix_ms(datetime(9999, 1, 1, tzinfo=UTC)):
-            raise ValueError("the layout runs past the year 9998; use fewer time bits")
 
     @staticmethod
     def preset(name: str) -> Layout:
@@ -103,19 +106,25 @@ class Layout:
 
     def decode(self, value: int | str) -> DecodedId:
         """Split an ID into its parts, or raise InvalidId."""
-        number, bits = pasted_id(value), self._bits
+        bits = self._bits
+        number = value if type(value) is int and 0 <= value <= MAX_ID else pasted_id(value)
         tick = number >> bits.time_shift
         if tick >= bits.ticks:
             raise InvalidId(
                 f"{number} is too large for this layout. Is it from another system?", "too_large"
             )
-        return DecodedId(
-            id=number,
-            created_at=to_datetime(self.epoch + tick * self.tick_ms),
-            worker_id=bits.part("worker", number),
-            sequence=bits.part("sequence", number),
-            shard=bits.part("shard", number),
+        worker_shift, worker_mask, sequence_shift, sequence_mask, shard_shift, shard_mask = (
+            bits.parts
         )
+        # A frozen class is slow to build, so this fills in a twin and then changes its class.
+        decoded: Any = _Unfrozen()
+        decoded.id = number
+        decoded.created_at = bits.epoch_time + bits.tick_length * tick
+        decoded.worker_id = number >> worker_shift & worker_mask
+        decoded.sequence = number >> sequence_shift & sequence_mask
+        decoded.shard = number >> shard_shift & shard_mask
+        decoded.__class__ = DecodedId
+        return decoded  # type: ignore[no-any-return]
 
     def compose(
         self,

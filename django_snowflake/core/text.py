@@ -62,6 +62,8 @@ def pasted_id(value: object) -> int:
     """Like exact_id(), but forgive what copying and pasting does to text."""
     if not isinstance(value, str):
         return exact_id(value)
+    if len(value) <= 19 and value.isascii() and value.isdigit() and (plain := int(value)) <= MAX_ID:
+        return plain
     _check_length(value)
     text = _bare(value)
     ended = text.endswith((",", ";", "."))  # As in a list, or at the end of a sentence.

@@ -70,8 +70,8 @@ def insert(
 
 def _with_values(key: IdField, ids: list[int]) -> IdField:
     """The key's column with values of its own, so that `pk` is None until the row exists."""
-    column, values = copy(key), cycle(ids)
-    vars(column)["pre_save"] = lambda instance, add: next(values)
+    column, values = object.__new__(type(key)), cycle(ids)
+    vars(column).update(vars(key), pre_save=lambda instance, add: next(values))
     return column
 
 

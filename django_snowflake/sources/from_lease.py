@@ -8,7 +8,7 @@ from random import Random, SystemRandom
 from ..conf import Config
 from ..core.clock import Host
 from ..core.errors import WorkerUnavailable
-from ..core.generator import Block, NotYet
+from ..core.generator import Block, NotYet, tick_block
 from ..core.layout import bits_of
 from ..db.connections import Database
 from ..db.session import Refused, Unreachable
@@ -88,9 +88,10 @@ class LeasedSource:
 
         lease.used_until, self._waiting_since = until, None
         ran_out = start == last.until and next(last.counter) >= last.limit
-        numbers = range(0 if ran_out else bits.first_sequence(), bits.capacity)
-        deadline = monotonic + min(until - now, AHEAD_TICKS * bits.tick_ms) / 1000
-        return Block.of_tick(self, bits, start, window.worker_id, numbers, deadline)
+        first = 0 if ran_out else bits.first_sequence()
+        lasts = until - now if start <= now else min(until - now, AHEAD_TICKS * bits.tick_ms)
+        deadline = monotonic + lasts / 1000
+        return tick_block(self, bits, start, window.worker_id, first, bits.capacity, deadline)
 
     def _later_tick(self, first_free: int, now: float) -> int:
         """Wait for the first free tick if it is the next. If it is further off, use it now.
@@ -110,7 +111,8 @@ class LeasedSource:
 
     @staticmethod
     def _within(window: Window, start: int, until: int) -> bool:
-        return window.start <= start and until <= window.end and start not in window.gap
+        in_gap = start < window.gap.stop and start in window.gap
+        return window.start <= start and until <= window.end and not in_gap
 
     def _worth_waiting(self, monotonic: float) -> bool:
         """Whether to hold back the first ID until the heartbeat has gone to sleep.

@@ -4,7 +4,7 @@ import threading
 import time
 
 from ..core.clock import MONOTONIC, Clock
-from ..core.generator import Block, NotYet
+from ..core.generator import Block, NotYet, tick_block
 from ..core.layout import Layout, bits_of
 
 
@@ -25,9 +25,7 @@ class PrivateSource:
             raise NotYet(min(last.until - clock.time, bits.tick_ms) / 1000)
         deadline = monotonic + (start + bits.tick_ms - clock.time) / 1000
         first = bits.first_sequence()
-        return Block.of_tick(
-            self, bits, start, self.worker_id, range(first, bits.capacity), deadline
-        )
+        return tick_block(self, bits, start, self.worker_id, first, bits.capacity, deadline)
 
     def is_ready(self) -> bool:
         return True
@@ -65,7 +63,7 @@ class TestSource:
             next_free[start] = stop = min(first + wanted, bits.capacity)
             self._spill = (now, start)
         # Expired from the start, so that the next ID looks at the clock again.
-        block = Block.of_tick(self, bits, start, self.worker_id, range(first, stop), float("-inf"))
+        block = tick_block(self, bits, start, self.worker_id, first, stop, float("-inf"))
         block.until = 0  # A source that follows need not wait for a faked time.
         return block
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..core.clock import Clock, Host
 from ..core.errors import WorkerUnavailable
-from ..core.generator import Block, NotYet
+from ..core.generator import Block, NotYet, tick_block
 from ..core.layout import Layout, bits_of
 from .state_file import Busy, State, StateFile, boot_id, sync
 
@@ -63,13 +63,15 @@ class FixedSource:
     def _claim(self, descriptor: int, last: Block, wanted: int) -> Block:
         """Move the counter in the locked file past a new block."""
         bits = self._bits
-        tick, sequence, ceiling, boot, layout = state = self._file.read(descriptor)
-        if layout != self._fingerprint:
-            raise self._file.other_layout(layout, self._layout)
-        if self._written and state[:2] < self._written[:2]:
+        state, written = self._file.read(descriptor), self._written
+        tick, sequence, ceiling = state.tick, state.sequence, state.ceiling
+        if state.layout != self._fingerprint:
+            raise self._file.other_layout(state.layout, self._layout)
+        if written is None:
+            if state.boot != boot_id():
+                tick, sequence = ceiling, 0
+        elif tick < written.tick or (tick == written.tick and sequence < written.sequence):
             raise OSError("it has been replaced by an older one")
-        if self._written is None and boot != boot_id():
-            tick, sequence = ceiling, 0
 
         # Use the host's time. If that has stepped back, go on by the monotonic clock instead.
         monotonic, wall = self._host.monotonic(), self._host.wall() * 1000
@@ -87,11 +89,11 @@ class FixedSource:
         self._size = size = max(SMALLEST_BLOCK, min(size, bits.capacity // 2))
         stop = min(sequence + max(size, wanted), bits.capacity)
         deadline = monotonic + (start + bits.tick_ms - now) / 1000
-        block = Block.of_tick(self, bits, start, self.worker_id, range(sequence, stop), deadline)
+        block = tick_block(self, bits, start, self.worker_id, sequence, stop, deadline)
 
         if start >= ceiling:
             ceiling = bits.tick_start(start + CEILING_LEAD_MS) + bits.tick_ms
-        state = State(start, stop, ceiling, boot_id(), layout)
+        state = State(start, stop, ceiling, boot_id(), self._fingerprint)
         self._file.write(descriptor, state)
         # Another process may have raised the ceiling and died before syncing, so each one syncs.
         if start >= self._synced_ceiling:

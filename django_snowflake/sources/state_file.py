@@ -6,10 +6,11 @@ import sys
 import time
 import zlib
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from io import FileIO
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from django.core.files import locks
 
@@ -23,9 +24,12 @@ FORMAT = 1
 _MAGIC = b"DJSNOWFL"
 # One small record, rewritten in place. It fits a disk sector, so it is never half written.
 _RECORD = struct.Struct("<8sIqqq40s128s")
+_SIZE = _RECORD.size + 4  # With its CRC-32.
+_INTACT = 0x2144DF1C  # The CRC-32 of any data that is followed by its own.
 
 
-class State(NamedTuple):
+@dataclass(slots=True)
+class State:
     tick: int  # The start, in Unix ms, of the latest tick in use,
     sequence: int  # and the next free sequence number in it.
     ceiling: int  # No tick from here on is used before a higher ceiling has reached the disk.
@@ -137,31 +141,29 @@ class StateFile:
         )
 
     def read(self, descriptor: int) -> State:
-        data = os.read(descriptor, 512)
+        data = os.read(descriptor, 256)
+        if len(data) == _SIZE and zlib.crc32(data) == _INTACT:
+            _, version, tick, sequence, ceiling, boot, layout = _RECORD.unpack_from(data)
+            if version == FORMAT:
+                return State(tick, sequence, ceiling, boot.rstrip(b"\0"), layout.rstrip(b"\0"))
         if data[:8] == _MAGIC and (found := int.from_bytes(data[8:12], "little")) > FORMAT:
             raise WorkerUnavailable(
                 f"The state file {self.path} has format {found}, and this release knows format "
                 f"{FORMAT}. Upgrade django-snowflake-id."
             )
-        record = data[: _RECORD.size]
-        if len(record) < _RECORD.size or data != record + _checksum(record):
-            raise WorkerUnavailable(
-                f"The state file {self.path} is damaged, so which IDs were issued is unknown. "
-                "Stop the processes that use it, make sure that this host's clock is later "
-                "than the newest ID, and delete the file."
-            )
-        _, _, tick, sequence, ceiling, boot, layout = _RECORD.unpack(record)
-        return State(tick, sequence, ceiling, boot.rstrip(b"\0"), layout.rstrip(b"\0"))
+        raise WorkerUnavailable(
+            f"The state file {self.path} is damaged, so which IDs were issued is unknown. "
+            "Stop the processes that use it, make sure that this host's clock is later "
+            "than the newest ID, and delete the file."
+        )
 
     def write(self, descriptor: int, state: State) -> None:
-        record = _RECORD.pack(_MAGIC, FORMAT, *state)
+        record = _RECORD.pack(
+            _MAGIC, FORMAT, state.tick, state.sequence, state.ceiling, state.boot, state.layout
+        )
         os.lseek(descriptor, 0, os.SEEK_SET)
-        if os.write(descriptor, record + _checksum(record)) != len(record) + 4:
+        if os.write(descriptor, record + zlib.crc32(record).to_bytes(4, "little")) != _SIZE:
             raise OSError("the write was cut short")
-
-
-def _checksum(record: bytes) -> bytes:
-    return zlib.crc32(record).to_bytes(4, "little")
 
 
 def _while_locked(descriptor: int, action: Callable[..., T], *args: object) -> T:

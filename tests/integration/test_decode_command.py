@@ -1,8 +1,13 @@
 import json
+from datetime import datetime, timedelta
 from io import BytesIO, RawIOBase, StringIO
+from random import Random
 
 import pytest
 from django.core.management import CommandError, call_command
+
+from django_snowflake import DecodedId
+from django_snowflake.core.layout import PRESETS
 
 ID = "1541815603606036480"
 
@@ -50,6 +55,29 @@ def test_standard_input(encoding):
     data = f'\r\n"{ID}"\r\n\r\n  1 541 815 603 606 036 480 \r\n'.encode(encoding)
     rows = json.loads(run("decode", "--json", stdin=BytesIO(data)))
     assert [row["id"] for row in rows] == [ID, ID]
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_a_long_input_agrees_with_decode(name):
+    layout, random = PRESETS[name], Random(0)
+    highest = layout.max_id(layout.ends_at - timedelta(milliseconds=1))
+    ids = [0, highest, *(random.randrange(highest) for _ in range(4000))]
+    stdin = BytesIO("\r\n".join(map(str, ids)).encode())
+    rows = json.loads(run("decode", "--json", "--layout", name, stdin=stdin))
+    for row in rows:
+        row.update(id=int(row["id"]), created_at=datetime.fromisoformat(row["created_at"]))
+    assert [DecodedId(**row) for row in rows] == [layout.decode(id_) for id_ in ids]
+
+
+@pytest.mark.parametrize("bad", [2**53, 2**63, "9" * 5000, "\u00b2"], ids=range(4))
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_digits_that_are_no_id_are_found_far_into_the_input(bad, end):
+    out, err = StringIO(), StringIO()
+    stdin = BytesIO(end.join(["1" * 15] * 9000 + [str(bad), "7"]).encode())
+    with pytest.raises(CommandError, match="1 of 9002"):
+        call_command("snowflake", "decode", "--layout=js53", stdin=stdin, stdout=out, stderr=err)
+    assert err.getvalue().startswith("Line 9001: ")
+    assert out.getvalue().count("\n") == 9002
 
 
 def test_items_copied_from_a_list():

@@ -1,21 +1,31 @@
-import json
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import Any
 
 from django.core.management import CommandError
 
 from ... import conf
 from ...core.errors import InvalidId
-from ...core.layout import PRESETS, DecodedId, bits_of
-from ...doctor.report import examine
+from ...core.layout import PRESETS, bits_of
+from ...core.text import is_blank
 from ...pasting import key_in
 from ...runtime import MAX_BATCH, next_ids
 from ...sources import layout_change
-from ..base import ActionCommand, AddAction, printable, timestamp
-from ..decoding import inputs
+from ..base import ActionCommand, AddAction, printable
+from ..decoding import columns, inputs, plain_ids
+
+Batches = Iterator[Iterator[tuple[int, str, int, int, int]]]
+
+# Nothing in it needs escaping, and json.dumps() is slow with an indent.
+_JSON_OBJECT = """\
+  {
+    "id": "%d",
+    "created_at": "%s",
+    "worker_id": %d,
+    "sequence": %d,
+    "shard": %d
+  }"""
 
 
 class Command(ActionCommand):
@@ -60,42 +70,50 @@ class Command(ActionCommand):
         chosen = PRESETS[layout] if layout else conf.get().layout
         counts: Counter[str] = Counter()
 
-        def rows() -> Iterator[DecodedId]:
-            for place, text in inputs(ids, options.get("stdin", sys.stdin)):
-                counts["read"] += 1
+        def readable(kind: str, first: int, texts: list[str]) -> Iterator[int]:
+            for number, text in enumerate(texts, first):
                 try:
-                    yield chosen.decode(key_in(text))
+                    yield chosen.decode(key_in(text)).id
                 except InvalidId as error:
-                    self.stderr.write(f"{place}: {printable(error)}")
-                    counts["refused"] += 1
+                    if kind == "Argument" or not is_blank(text):
+                        self.stderr.write(f"{kind} {number}: {printable(error)}")
+                        counts["refused"] += 1
+
+        def batches() -> Batches:
+            for kind, first, texts in inputs(ids, options.get("stdin", sys.stdin)):
+                if valid := plain_ids(texts, chosen) or list(readable(kind, first, texts)):
+                    counts["decoded"] += len(valid)
+                    yield columns(valid, chosen)
+                    self.stdout.flush()
 
         if options["json"]:
-            self._stream_json(rows())
+            self._stream_json(batches())
         else:
-            self._stream_table(rows(), with_shard=bool(chosen.shard_bits))
+            self._stream_table(batches(), with_shard=bool(chosen.shard_bits))
         if counts["refused"]:
-            raise CommandError("{refused} of {read} could not be decoded.".format_map(counts))
+            raise CommandError(f"{counts['refused']} of {counts.total()} could not be decoded.")
 
-    def _stream_json(self, rows: Iterator[DecodedId]) -> None:
+    def _stream_json(self, batches: Batches) -> None:
         before = "[\n"
-        for row in rows:
-            listed = json.dumps([asdict(row) | {"id": str(row.id)}], indent=2, default=timestamp)
-            self.stdout.write(before + listed[2:-2], ending="")
+        for rows in batches:
+            self.stdout.write(before + ",\n".join(_JSON_OBJECT % row for row in rows), ending="")
             before = ",\n"
         self.stdout.write("[]" if before == "[\n" else "\n]")
 
-    def _stream_table(self, rows: Iterator[DecodedId], *, with_shard: bool) -> None:
-        line = "{:<19}  {:<24}  {:<6}  " + ("{:<8}  {}" if with_shard else "{}")
-        for number, row in enumerate(rows):
+    def _stream_table(self, batches: Batches, *, with_shard: bool) -> None:
+        # "%.0s" takes the shard and prints nothing.
+        line = "%-19s  %-24s  %-6s  " + ("%-8s  %s" if with_shard else "%s%.0s")
+        for number, rows in enumerate(batches):
             if not number:
-                self.stdout.write(line.format("ID", "CREATED AT", "WORKER", "SEQUENCE", "SHARD"))
-            time = timestamp(row.created_at)
-            self.stdout.write(line.format(row.id, time, row.worker_id, row.sequence, row.shard))
+                self.stdout.write(line % ("ID", "CREATED AT", "WORKER", "SEQUENCE", "SHARD"))
+            self.stdout.write("\n".join(line % row for row in rows))
 
     def do_doctor(self, *, ntp: list[str] | None, tolerance: float, **options: Any) -> None:
         """Try leases, tickets and shards, and compare the clocks. Fails if there is a problem."""
         if not 0 <= tolerance <= 86_400_000:
             raise CommandError("--tolerance must be from 0 to 86400000 ms.")
+        from ...doctor.report import examine  # The other actions start sooner without it.
+
         report = examine(ntp or [], tolerance)
         if options["json"]:
             self.write_json(report)
