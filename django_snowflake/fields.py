@@ -7,6 +7,7 @@ from django.apps import apps
 from django.core import checks
 from django.db import models
 from django.db.backends.base.base import BaseDatabaseWrapper
+from django.utils.functional import cached_property
 from django.utils.translation import gettext_lazy as _
 
 from . import conf
@@ -150,8 +151,10 @@ class SnowflakeAutoField(TimeOrderedField[Set, Get], models.BigAutoField):
         # A column cannot have both a counter and a default.
         return "BigIntegerField" if self.has_db_default() else "BigAutoField"
 
-    def get_default(self) -> object:
-        return None if self.has_db_default() else super().get_default()
+    @cached_property
+    def _get_default(self) -> Callable[[], object]:
+        inherited: Callable[[], object] = super()._get_default  # type: ignore[misc]
+        return (lambda: None) if self.has_db_default() else inherited
 
     def get_prep_value(self, value: object) -> object:
         if isinstance(value, float) and MAX_SAFE_INTEGER < abs(value) < 2**64:

@@ -51,6 +51,7 @@ def insert(
             objs = [copy(obj) for obj in objs]
             for obj, id_ in zip(objs, ids, strict=True):
                 obj.pk = id_
+        # Skipping the read would be quicker, but a trigger may store another key than this one.
         rows = run([_with_values(key, ids), *fields], returning_fields)
         if rows and not connections[using or queryset.db].features.can_return_columns_from_insert:
             return [ids]  # Django has asked for the counter's last value.

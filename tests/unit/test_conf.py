@@ -131,7 +131,7 @@ def test_time_left(year, ids):
 
 
 def test_deploy_asks_for_a_state_dir(settings, tmp_path):
-    settings.SNOWFLAKE = {"WORKER_ID": 1}
+    settings.SNOWFLAKE = settings.SNOWFLAKE | {"WORKER_ID": 1}
     assert (list(found()), list(found(include_deployment_checks=True))) == ([], ["W002"])
-    settings.SNOWFLAKE = {"WORKER_ID": 1, "STATE_DIR": tmp_path}
+    settings.SNOWFLAKE = settings.SNOWFLAKE | {"STATE_DIR": tmp_path}
     assert found(include_deployment_checks=True) == {}
