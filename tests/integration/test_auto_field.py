@@ -46,6 +46,21 @@ def test_pk_is_none_until_one_insert(database, model, tables):
     assert datetime.now(UTC) - instance.decoded_id.created_at < timedelta(minutes=1)
 
 
+@pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+@pytest.mark.django_db(databases="__all__")
+def test_a_key_that_a_trigger_replaces_is_read_back(database):
+    with database.cursor() as cursor:
+        cursor.execute(
+            "CREATE FUNCTION own_key() RETURNS trigger LANGUAGE plpgsql "
+            "AS 'BEGIN NEW.id := NEW.uses; RETURN NEW; END';"
+            "CREATE TRIGGER own_key BEFORE INSERT ON autoapp_label "
+            "FOR EACH ROW EXECUTE FUNCTION own_key()"
+        )
+    assert Label.objects.create(uses=1).pk == 1
+    labels = Label.objects.bulk_create(Label(name=str(n), uses=n) for n in (2, 3))
+    assert [label.pk for label in labels] == [2, 3]
+
+
 def test_pk_is_none_again_after_a_failed_insert(database):
     Label.objects.create(name="taken")
     labels = [Label(name="free"), Label(name="taken")]
