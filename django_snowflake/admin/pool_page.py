@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from django import forms
@@ -10,7 +11,7 @@ from django.core.exceptions import PermissionDenied, ValidationError
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
-from django.urls import path, reverse
+from django.urls import NoReverseMatch, path, reverse
 from django.utils.translation import gettext_lazy as _
 from django.utils.translation import pgettext_lazy
 from django.views.decorators.http import require_safe
@@ -58,9 +59,10 @@ def add_pool_page(site: admin.AdminSite, *, allow: Permission | None = None) -> 
     def app_list(request: HttpRequest, app_label: str | None = None) -> list[Any]:
         # A project's own site may override the method without this argument.
         listed = get_app_list(request, app_label) if app_label else get_app_list(request)
-        if app_label or not may_view(request):
-            return listed
-        return [*listed, _index_entry(reverse(f"admin:{page.name}", current_app=site.name))]
+        if may_view(request) and not app_label:
+            with suppress(NoReverseMatch):  # As for a model that is registered too late.
+                return [*listed, _index_entry(reverse(f"admin:{page.name}", current_app=site.name))]
+        return listed
 
     page = path("django_snowflake/pool/", site.admin_view(view), name="django_snowflake_pool")
     site.get_urls = lambda: [page, *get_urls()]  # type: ignore[method-assign]
