@@ -35,6 +35,7 @@ class SnowflakeConfig(AppConfig):
         for check in (
             configuration.check_settings,
             configuration.check_name_clash,
+            configuration.check_default_auto_field,
             configuration.check_time_left,
             configuration.check_lease_database,
             columns.check_generic_keys,

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from django.apps import apps
 from django.core import checks
 from django.core.checks import CheckMessage
-from django.db import connections, models, router
+from django.db import DatabaseError, connections, models, router
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.migrations.executor import MigrationExecutor
 from django.utils.text import camel_case_to_spaces
 
+from ..db.connections import DIALECTS
 from ..fields import SnowflakeAutoField, snowflake_field, snowflake_key
 from ..orm.base import AnyField
 from ..orm.generic import MAX_DIGITS, generic_keys, is_narrow
@@ -132,7 +133,13 @@ def _too_narrow(connection: BaseDatabaseWrapper) -> Iterator[AnyField]:
             continue
         if not router.allow_migrate_model(alias, model):
             continue
-        narrow = _narrow_columns(connection, model._meta.db_table)
+        try:
+            narrow = _narrow_columns(connection, model._meta.db_table)
+        except DatabaseError as error:
+            dialect = DIALECTS.get(connection.vendor)
+            if dialect and dialect.fault(error) == "denied":  # This role does not use the table.
+                continue
+            raise
         for field in (field for field in fields if field.column in narrow):
             if snowflake_field(field) or (
                 keyed

@@ -3,12 +3,16 @@
 from datetime import UTC, datetime, timedelta
 from importlib import metadata
 
+from django.apps import apps
+from django.conf import settings
 from django.core import checks
 from django.core.checks import CheckMessage
 from django.db import connections
+from django.db.models import AutoField
 
 from .. import conf
 from ..db.connections import Database
+from ..fields import snowflake_key
 
 NOTICE = timedelta(days=5 * 365.25)
 
@@ -35,6 +39,29 @@ def check_name_clash(**kwargs: object) -> list[CheckMessage]:
             "installed. It and django-snowflake-id overwrite each other's files.",
             hint="Uninstall both, and install only the one that this environment needs.",
             id="django_snowflake.E004",
+        )
+    ]
+
+
+def check_default_auto_field(**kwargs: object) -> list[CheckMessage]:
+    if settings.DEFAULT_AUTO_FIELD != "django_snowflake.fields.SnowflakeAutoField":
+        return []
+    everything = apps.get_models()
+    counted = [
+        model
+        for model in everything
+        if isinstance(model._meta.pk, AutoField)
+        and model._meta.pk.auto_created
+        and not model.__module__.startswith("django.")
+    ]
+    if not counted or any(map(snowflake_key, everything)):
+        return []
+    labels = ", ".join(sorted({model._meta.app_label for model in counted}))
+    return [
+        checks.Warning(
+            "DEFAULT_AUTO_FIELD is SnowflakeAutoField, but no model gets its key from it.",
+            hint=f"Delete default_auto_field from the apps.py of your own apps among: {labels}.",
+            id="django_snowflake.W012",
         )
     ]
 

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any, TypeVar
 
+from django import db
 from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connections
@@ -32,12 +33,18 @@ def examine(ntp_servers: Sequence[str], tolerance_ms: float) -> dict[str, Any]:
     problems = [f"{problem.message} {problem.hint}" for problem in invalid]
     problems += _failed_checks(["django_snowflake", checks.Tags.models], databases=[])
 
-    def attempt(step: Callable[[], T]) -> T | None:
+    def attempt(step: Callable[[], T], alias: str | None = None) -> T | None:
         try:
             return step()
         except (SnowflakeError, ImproperlyConfigured) as error:
             problems.append(str(error))
-            return None
+        except db.Error as error:
+            cause = " ".join(str(error).split())
+            problems.append(
+                f"The database {alias!r} failed ({cause}). See that the alias leads to a primary, "
+                "with a role that may read and write the project's tables."
+            )
+        return None
 
     databases = [Database(alias, config.lease_timeout) for alias in connections]
     pool = attempt(partial(_pool, config, problems))
@@ -50,13 +57,14 @@ def examine(ntp_servers: Sequence[str], tolerance_ms: float) -> dict[str, Any]:
     ntp = [attempt(partial(read_ntp, host, timeout, tolerance_ms)) for host in ntp_servers]
     # The checks use the project's own connections, which may wait for ever on a silent database.
     answering = [alias for alias, reading in clocks.items() if reading]
-    problems += _failed_checks(["django_snowflake"], databases=answering)
+    for each in answering:
+        problems += attempt(partial(_failed_checks, ["django_snowflake"], [each]), each) or ()
     down = clocks.keys() - answering
     tried = {}
     for name, alias, trial in () if invalid else trials(config, down):
         before = len(problems)
         if alias not in down:  # That has been reported, and is not worth another wait.
-            attempt(trial)
+            attempt(trial, alias)
         tried[name] = alias not in down and len(problems) == before
     return {
         "settings": _settings(config),

@@ -8,18 +8,19 @@ from typing import NamedTuple
 from django import db
 
 from .. import conf, runtime
-from ..core.errors import ShardError, SnowflakeError
+from ..core.errors import SnowflakeError
 from ..db.connections import only_in_memory
 from ..sources.state_file import StateFile
 from ..tickets.server import Server
 from ..tickets.stored import fields_by_sequence
 from ..tickets.table import TicketDatabase
+from . import functions
 
 
 class Trial(NamedTuple):
     name: str
     database: str | None
-    run: Callable[[], None]  # It raises SnowflakeError if the part does not work.
+    run: Callable[[], None]  # It raises if the part does not work.
 
 
 def trials(config: conf.Config, down: Collection[str]) -> Iterator[Trial]:
@@ -33,6 +34,11 @@ def trials(config: conf.Config, down: Collection[str]) -> Iterator[Trial]:
             yield Trial(f"ticket server {alias}", alias, partial(_use_ticket_server, config, alias))
     for alias in dict.fromkeys(config.shards):
         yield Trial(f"the shards in {alias}", alias, partial(_use_shards, alias))
+    for alias in db.connections:
+        if alias not in down and _uses_functions(config, alias):
+            yield Trial(
+                f"the ID functions in {alias}", alias, partial(functions.check, config, alias)
+            )
 
 
 def _issue_an_id() -> None:
@@ -79,7 +85,13 @@ def _use_ticket_server(config: conf.Config, alias: str) -> None:
 def _use_shards(alias: str) -> None:
     from ..sharding.inventory import check_usable  # Importing it would change the project's models.
 
+    check_usable(alias)
+
+
+def _uses_functions(config: conf.Config, alias: str) -> bool:
+    if db.connections[alias].vendor != "postgresql":
+        return False
     try:
-        check_usable(alias)
-    except db.Error as error:
-        raise ShardError(f"The database {alias!r} failed ({error}).") from error
+        return bool(functions.needed(alias) or functions.installed(config, alias))
+    except db.Error:
+        return True  # The trial reports it.

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from django.apps import apps
-from django.db import connections, models
+from django.db import connections, models, transaction
 
 from .. import conf
 from ..core.errors import ShardError
@@ -47,6 +47,14 @@ def check_usable(alias: str) -> None:
     _require_tables(alias)
     require(alias, None)
     connection = connections[alias]
+    quote = connection.ops.quote_name
+    with transaction.atomic(alias), connection.cursor() as cursor:
+        for model in sharded_models():
+            table, fields = quote(model._meta.db_table), model._meta.local_concrete_fields
+            names = ", ".join(quote(str(field.column)) for field in fields if not field.generated)
+            # This adds no row, but a read-only database or role refuses it.
+            cursor.execute(f"INSERT INTO {table} ({names}) SELECT {names} FROM {table} WHERE 1 = 0")
+        transaction.set_rollback(True, alias)
     if conf.get().layout.worker_bits or connection.vendor != "postgresql":
         return
     if bare := [n for n in shards_of(alias) if not OneShardFunction(n).is_installed(connection)]:

@@ -88,7 +88,7 @@ class Server:
                     raise Refused(
                         f"The database {self.alias!r} is not the one that has been {self.place}, "
                         "or has lost its ticket table, so it would issue numbers again. Bring "
-                        f"the old one back, or {RECONFIGURE}."
+                        f"the old one back or, if it is lost, {RECONFIGURE} with --force."
                     )
                 tokens[index] = token
                 table.swap(old, Row(ROSTER, FORMAT, " ".join(tokens)))

@@ -148,8 +148,10 @@ class TicketTable:
             raise self._forgetful(max(stopped, key=lambda name: name != ORIGIN))
         if used_up := [name for name, last in self.high_waters().items() if last == MAX_ID]:
             raise _used_up(used_up[0])
+        # These change nothing, but need the rights to update and to insert.
         header = self.own_header().row
-        self.swap(header, header)  # This changes nothing, but needs the right to write.
+        self.swap(header, header)
+        self.swap(None, header)
 
     def take(self, name: str, place: Place, size: int, above: int, granted: int) -> range:
         """Be granted `size` numbers above `above`. `granted` is the caller's last from here."""

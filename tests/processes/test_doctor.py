@@ -1,10 +1,14 @@
 import json
+import re
+import secrets
+import shlex
 
 import pytest
 
 from django_snowflake import next_id
 from django_snowflake.tickets import next_ticket
 from tests.conftest import on
+from tests.processes.test_id_function import install
 from tests.support import sharded
 from tests.support.servers import free_port
 from tests.support.site import sqlite
@@ -96,6 +100,36 @@ def test_it_finds_a_ticket_server_that_takes_no_writes(site, postgresql):
 
 
 @pytest.mark.slow
+@on("postgresql")
+def test_with_a_role_that_has_few_rights(site, postgresql):
+    site.migrate()
+    site.process()(lambda: next_ticket("t"))
+    role, name = f"role_{secrets.token_hex(4)}", site.database["NAME"]
+    postgresql.sql(f"CREATE ROLE {role} LOGIN PASSWORD 'x'")
+    postgresql.sql(f"GRANT SELECT, INSERT, UPDATE ON django_snowflake_lease TO {role}", name)
+    postgresql.sql(f"GRANT SELECT, UPDATE ON django_snowflake_ticket TO {role}", name)
+    site.use(site.database | {"USER": role, "PASSWORD": "x"})
+    assert examine(site)[0] == {"a lease": True, "ticket server default": False}
+    postgresql.sql(f"GRANT INSERT ON django_snowflake_ticket TO {role}", name)
+    assert examine(site)[1] == ""
+
+
+@pytest.mark.slow
+@on("postgresql")
+def test_it_looks_for_id_functions_and_their_reservations(site, postgresql):
+    install(site)
+    assert examine(site) == ({"a lease": True, "the ID functions in default": True}, "")
+    site.snowflake(LEASE_TABLE="other", LEASE_POOL="0-6")
+    cure = re.search("which is not reserved.*`manage.py (.*)`", examine(site)[1])[1]
+    site.manage(*shlex.split(cure))
+    assert examine(site)[1] == ""
+    site.snowflake(WORKER_ID=7)
+    assert "has this host's WORKER_ID" in examine(site)[1]
+    postgresql.sql("DROP FUNCTION snowflake_next_id CASCADE", site.database["NAME"])
+    assert "lacks the ID function" in examine(site)[1]
+
+
+@pytest.mark.slow
 def test_it_tries_each_shard(site, new_database, postgresql):
     east, west = new_database("postgresql"), new_database("postgresql")
     shards = {"0-1": "east", "2-3": "west"}
@@ -107,9 +141,22 @@ def test_it_tries_each_shard(site, new_database, postgresql):
     site.snowflake(SHARDS={"0-1": "west", "2-3": "east"})
     assert "holds the shards 0-1, but" in examine(site)[1]
     site.snowflake(SHARDS=shards)
+    postgresql.sql(f"ALTER DATABASE {west['NAME']} SET default_transaction_read_only = on")
+    assert "'west' failed (cannot execute INSERT in a read-only" in examine(site)[1]
     postgresql.sql("DROP SCHEMA shard_1 CASCADE", east["NAME"])
     site.settings(DATABASES=site.setting("DATABASES") | {"west": new_database("postgresql")})
     tried, problems = examine(site)
     assert (tried["the shards in east"], tried["the shards in west"]) == (False, False)
     assert "'east' lacks the ID functions of the shards 1." in problems
     assert "'west' lacks the table" in problems
+
+
+@pytest.mark.slow
+@on()
+def test_sound_shards_and_ticket_servers_pass_on_every_database(site, vendor, new_database):
+    east, west = (
+        sqlite(site.folder / name) if vendor == "sqlite" else new_database(vendor) for name in "ew"
+    )
+    sharded.set_up(site, east, west)
+    site.snowflake(TICKET_SERVERS="east,west")
+    assert list(examine(site)[0].values()) == [True] * 5

@@ -277,3 +277,11 @@ def test_a_mistyped_link_is_left_to_djangos_own_check(site):
         "fields.E300",
         "fields.E307",
     }
+
+
+def test_a_setting_that_every_app_overrides_is_warned_of(site):
+    site.models("plain")
+    site.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    assert "no issues" in site.manage("check")
+    site.install("app/apps.py", "counting_app")
+    assert "W012" in site.try_manage("check").stderr

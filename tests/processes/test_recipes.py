@@ -38,6 +38,7 @@ def test_django_ninja(api):
         "title": "it",
     }
     assert api(lambda: Client().get(f"/posts/{kept.id_}.0").status_code) == 422
+    assert api(lambda: Client().get("/posts/123").status_code) == 404
     schemas = api(lambda: Client().get("/openapi.json").json())["components"]["schemas"]
     assert schemas["PostOut"]["properties"]["id"]["type"] == "string"
 
