@@ -57,9 +57,9 @@ def after_a_pause(statement: str, calls: int, ids_per_call: int = 1) -> Callable
     return seconds_per_id
 
 
-def sustained(statement: str) -> Callable[[], float]:
+def sustained(statement: str, ids_per_call: int = 1) -> Callable[[], float]:
     timer = timeit.Timer(statement, globals=NAMES)
-    return lambda: timer.timeit(2_000_000) / 2_000_000
+    return lambda: timer.timeit(2_000_000 // ids_per_call) / 2_000_000
 
 
 @contextmanager
@@ -107,6 +107,10 @@ def first_id() -> None:
 
 
 def share_of_ceiling() -> None:
-    rate = 1 / Rounds({"ours": sustained("next_id()")}, 9).median("ours")
-    label = f"Sustained, {status().mode}: share of the layout's ceiling"
-    report(label, rate / CEILING, f"{rate:,.0f} a second")
+    """On a slow processor, single calls cannot keep up with the layout, but batches can."""
+    rivals = {"next_id()": sustained("next_id()"), "next_ids()": sustained("next_ids(1000)", 1000)}
+    rounds = Rounds(rivals, 9)
+    for name in rivals:
+        rate = 1 / rounds.median(name)
+        label = f"Sustained {name}, {status().mode}: share of the layout's ceiling"
+        report(label, rate / CEILING, f"{rate:,.0f} a second")
