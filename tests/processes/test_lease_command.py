@@ -84,6 +84,7 @@ def test_refusals_change_nothing(site):
 
 
 @on("postgresql")
+@pytest.mark.slow
 def test_a_role_that_may_not_create_tables(site, postgresql):
     role, name = f"role_{os.urandom(4).hex()}", site.database["NAME"]
     postgresql.sql(f"CREATE ROLE {role} LOGIN PASSWORD 'x'")

@@ -187,6 +187,7 @@ def test_a_server_that_will_not_say_which_it_is_still_serves(site, postgresql):
     assert site.process()(lambda: [next_id(), time.sleep(0.5), status().failures][2]) == 0
 
 
+@pytest.mark.slow
 def test_a_process_notices_that_a_file_has_gone_back(site):
     site.snowflake(LEASE_TTL=0.6, LEASE_TIMEOUT=1.5, TICKET_BLOCK=1)
     process = site.process()

@@ -163,6 +163,7 @@ def test_a_migration_draws_before_another_table_of_the_sequence_exists(site):
     assert "drew 1" in site.manage("migrate")
 
 
+@pytest.mark.slow
 def test_sync_refuses_what_it_cannot_do(site):
     assert "No TicketField uses" in site.refusal("snowflake_ticket", "sync", "ordres")
     assert "needs the names" in site.refusal("snowflake_ticket", "sync", "--above", "5")
