@@ -60,7 +60,7 @@ def get() -> Config:
 
 def layout() -> Layout:
     """The project's layout, or the default one outside a Django project."""
-    global _in_project  # noqa: PLW0603 - Asking Django each time would slow decode() by a third.
+    global _in_project  # noqa: PLW0603 - Asking Django each time would slow decode().
     if _in_project or settings.configured or os.environ.get(ENVIRONMENT_VARIABLE):
         _in_project = True
         return get().layout

@@ -11,7 +11,8 @@ PARTS = ("shard", "worker", "sequence")
 UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 LAST_MOMENT = (datetime(9999, 1, 1, tzinfo=UTC) - UNIX_EPOCH) // timedelta(milliseconds=1)
 
-_random_bits = Random().getrandbits  # noqa: S311 - The project's own random sequence is left undisturbed.
+# The project's own random sequence is left undisturbed.
+_random_bits = Random().getrandbits  # noqa: S311
 
 
 class Bits:

@@ -40,6 +40,8 @@ class DecodedId:
 
 
 class _Unfrozen:
+    """The twin of DecodedId that decode() fills in."""
+
     __slots__ = DecodedId.__slots__
 
 
