@@ -52,6 +52,13 @@ def test_one_lease_table_and_one_ticket_table_serve_every_node(nodes, sites, tab
     assert writers.finish(issuing) < 0.05  # No node was taken for another database.
 
 
+def test_the_doctor_works_through_every_node(nodes, sites):
+    join_citus(*nodes)
+    sites[0].process()(next_ticket, "t")
+    for site in sites:
+        assert "ticket server default yes" in " ".join(site.manage("snowflake", "doctor").split())
+
+
 def test_a_lease_through_a_worker_is_refused_if_it_would_not_be_durable(nodes, sites):
     join_citus(*nodes)
     nodes[0].sql("ALTER SYSTEM SET synchronous_commit = off")
