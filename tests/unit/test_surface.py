@@ -60,12 +60,20 @@ def setting_names(settings):
     return re.findall(r"[A-Z_]{2,}", conf.read()[1][0].hint)
 
 
+def flag_by_flag(lines):
+    """So that a command's new flag can be a new line."""
+    parts = (line.split(" --") for line in lines)
+    return {(head, flag) for head, *own in parts for flag in ("", *own)}
+
+
 def test_the_surface_is_pinned(settings):
-    assert [
+    found = [
         *described_names(),
         *(" ".join(["manage.py", command, action, *own]) for command, action, own in flags()),
         *(f"SNOWFLAKE[{name}]" for name in setting_names(settings)),
-    ] == (ROOT / "tests/frozen/surface.txt").read_text().splitlines()
+    ]
+    pinned = (ROOT / "tests/frozen/surface.txt").read_text().splitlines()
+    assert flag_by_flag(found) == flag_by_flag(pinned)
 
 
 def test_the_reference_lists_all_of_it(settings):
