@@ -25,7 +25,7 @@ matrix: $(VENV)/.matrix
 	$(BIN)/nox $(ARGS)
 
 chaos: $(VENV)/.acceptance
-	$(BIN)/python -m tests.acceptance.chaos
+	$(BIN)/python -m tests.acceptance.chaos $(ARGS)
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -46,6 +46,7 @@ class SnowflakeConfig(AppConfig):
         ):
             checks.register(check, self.name)
         checks.register(configuration.check_state_dir, self.name, deploy=True)
+        checks.register(configuration.check_ticket_skip, self.name, deploy=True)
         checks.register(columns.check_real_columns, self.name, checks.Tags.database)
 
         pre_migrate.connect(create_lease_table, sender=self)

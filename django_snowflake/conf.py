@@ -6,6 +6,7 @@ import re
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ from django.conf import ENVIRONMENT_VARIABLE, settings
 from django.core.exceptions import ImproperlyConfigured
 
 from .core.layout import PRESETS, Layout, as_layout, bits_of, to_unix_ms
+from .core.text import pasted_id
 
 _in_project = False
 
@@ -34,7 +36,13 @@ class Config:
     shards: tuple[str, ...]  # The database alias of each logical shard.
     ticket_servers: tuple[str, ...]
     ticket_block: int
+    ticket_skip: int | None
     public_id_keys: tuple[bytes, ...] = field(repr=False)
+
+    @property
+    def schema(self) -> str:
+        """Where our tables belong on PostgreSQL."""
+        return self.lease_table.rpartition(".")[0] or "public"
 
     @cached_property
     def shards_by_database(self) -> dict[str, frozenset[int]]:
@@ -135,6 +143,12 @@ def read() -> tuple[Config, list[Problem]]:
             1_000_000,
             "Give a number from 1 to 1000000000.",
         ),
+        ticket_skip=value(
+            "TICKET_SKIP",
+            _ticket_skip,
+            None,
+            "Give a whole number from 0 to a million million, such as 100000.",
+        ),
         public_id_keys=value(
             "PUBLIC_ID_KEYS", _secrets, (), "List secrets such as secrets.token_urlsafe(32) makes."
         ),
@@ -174,6 +188,13 @@ def _integer(raw: object, allowed: range) -> int:
     if int(raw) not in allowed:
         raise ValueError(f"{raw} is out of range")
     return int(raw)
+
+
+def _ticket_skip(raw: object) -> int:
+    """Read as `snowflake_ticket resume` reads --skip, so that "100,000" will do."""
+    with suppress(ValueError):
+        raw = pasted_id(raw)
+    return _integer(raw, range(10**12 + 1))
 
 
 def _numbers(raw: object, allowed: range) -> range:

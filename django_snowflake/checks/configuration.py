@@ -13,6 +13,7 @@ from django.db.models import AutoField
 from .. import conf
 from ..db.connections import Database
 from ..fields import snowflake_key
+from ..orm.base import IdField
 
 NOTICE = timedelta(days=5 * 365.25)
 
@@ -117,3 +118,24 @@ def check_state_dir(**kwargs: object) -> list[CheckMessage]:
             id="django_snowflake.W002",
         )
     ]
+
+
+def check_ticket_skip(**kwargs: object) -> list[CheckMessage]:
+    config, problems = conf.read()
+    fields = (field for model in apps.get_models() for field in model._meta.local_fields)
+    if problems or config.ticket_skip is not None or not any(map(_draws_tickets, fields)):
+        return []
+    if all(Database(alias, 0).vendor == "sqlite" for alias in config.ticket_servers):
+        return []
+    return [
+        checks.Warning(
+            "A model has a TicketField, but TICKET_SKIP is not set. After a failover, and so after "
+            "some hosts' planned maintenance, tickets stop until somebody resumes them.",
+            hint='Set SNOWFLAKE["TICKET_SKIP"] to more tickets than a failover could lose.',
+            id="django_snowflake.W013",
+        )
+    ]
+
+
+def _draws_tickets(field: object) -> bool:
+    return isinstance(field, IdField) and hasattr(field, "sequence")

@@ -10,20 +10,15 @@ from ..core.errors import WorkerUnavailable
 from .session import Refused, Session
 
 
-def role(session: Session) -> str:
-    """This node's part: "coordinator", "worker", or "" without the extension."""
-    if not session.read("SELECT 1 FROM pg_extension WHERE extname = 'citus'"):
-        return ""
-    return (
-        "worker" if session.read("SELECT groupid FROM pg_dist_local_group")[0][0] else "coordinator"
-    )
+def is_worker(session: Session) -> bool:
+    return bool(session.read("SELECT groupid FROM pg_dist_local_group")[0][0])
 
 
-def storage_oid(table: str) -> str:
-    """SQL for a table's OID as it was before Citus renamed it and put another in its place."""
+def storage_oid() -> str:
+    """SQL for the OID of the table `t` before Citus renamed it and put another in its place."""
     return (
         "COALESCE((SELECT to_regclass(shard_name(logicalrelid, shardid)) FROM pg_dist_shard "
-        f"WHERE logicalrelid = to_regclass('{table}') ORDER BY shardid LIMIT 1)::oid, c.oid)"
+        "WHERE logicalrelid = t ORDER BY shardid LIMIT 1)::oid, t::oid)"
     )
 
 

@@ -1,7 +1,7 @@
 """Private connections: one for each operation, outside any transaction, pool or router."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from django import db
 from django.db.backends.base.base import BaseDatabaseWrapper
@@ -9,12 +9,13 @@ from django.db.utils import load_backend
 
 from ..core.errors import WorkerUnavailable
 from .dialect import Dialect, Fault, Settings
-from .mysql import MySQL
-from .postgresql import PostgreSQL
+from .mysql import MySQL, MySQLSession
+from .postgresql import PostgreSQL, PostgreSQLSession
 from .session import Refused, Session, Unreachable
 from .sqlite import SQLite
 
 DIALECTS: dict[str, Dialect] = {"postgresql": PostgreSQL(), "mysql": MySQL(), "sqlite": SQLite()}
+_SESSIONS = {"postgresql": PostgreSQLSession, "mysql": MySQLSession, "sqlite": Session}
 
 # These backends keep one pool for each alias, and would put a private connection into it.
 _POOLING_PACKAGES = ("dj_db_conn_pool.", "django_db_geventpool.", "django_postgrespool2.")
@@ -74,14 +75,23 @@ class Database:
             if type(wrapper) is not self._wrapper_class:  # The project's may fetch a password.
                 params = self._wrapper_class(settings, self.alias).get_connection_params()
             with dialect.connected(wrapper, params, self.timeout), wrapper.cursor() as cursor:
-                session = Session(cursor, dialect, self.timeout)
-                dialect.begin(session)
+                session = _SESSIONS[self.vendor](cursor, dialect, self.timeout)
+                session.begin()
                 yield session
         except db.Error as error:
             fault = dialect.fault(error)
             cure = _CURES[fault].format(" ".join(str(error).split()), command=self.command)
             kind = Unreachable if fault in (None, "crowded", "quorum") else WorkerUnavailable
             raise kind(f"The database {self.alias!r} {cure}") from error
+
+    def create_sql(self, table: str, columns: str, schema: str) -> str:
+        """SQL for a table that belongs in `schema`, which never makes a second one."""
+        if self.vendor != "postgresql":
+            return self.dialect.create_sql(table, columns)
+        name = f"{schema}.{table}"
+        with suppress(WorkerUnavailable), self.session() as session:  # It also serves offline.
+            name = session.locate(table, schema)
+        return self.dialect.create_sql(name, columns)
 
 
 def _without_pool(wrapper_class: type[BaseDatabaseWrapper]) -> type[BaseDatabaseWrapper]:
@@ -103,7 +113,8 @@ _CURES: dict[Fault | None, str] = {
     "missing": "lacks a table ({}). Run `manage.py {command} init`.",
     "denied": (
         "denied access ({}). Have its owner run the SQL that `manage.py {command} init "
-        "--sql` prints, and grant this role SELECT, INSERT and UPDATE on the result."
+        "--sql` prints, and grant this role SELECT, INSERT and UPDATE on the result. If the "
+        'role has a schema of its own, you can name that in SNOWFLAKE["LEASE_TABLE"] instead.'
     ),
     "read-only": "is read-only ({}). Point the SNOWFLAKE settings at one that takes writes.",
     "conflict": "kept reporting write conflicts ({}). Send its writers through fewer nodes.",

@@ -1,29 +1,15 @@
-"""What differs between the databases that can hold leases and tickets."""
+"""How to connect to each kind of database that can hold leases, and how to read its errors."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.backends.utils import CursorWrapper
-
-if TYPE_CHECKING:
-    from .session import Session
 
 Settings = dict[str, Any]  # An entry of DATABASES.
-Params = Sequence[str | float]
 Fault = Literal[
     "missing", "denied", "read-only", "conflict", "full", "folder", "password", "crowded", "quorum"
 ]
-
-
-class Identity(NamedTuple):
-    """Which copy of a table this is. A restart leaves it alone."""
-
-    text: str  # It changes when a standby is promoted or a dump is restored.
-    promoted: bool = False  # Whether the server was a standby when it last started.
 
 
 class Dialect:
@@ -36,12 +22,11 @@ class Dialect:
         """Turn an entry of DATABASES into one for an unpooled connection with timeouts."""
         raise NotImplementedError
 
-    def identity(self, session: Session, table: str) -> Identity | None:
-        """None if the table is missing."""
-        raise NotImplementedError
-
     def quote(self, table: str) -> str:
         return ".".join(f'"{part}"' for part in table.split("."))
+
+    def create_sql(self, table: str, columns: str) -> str:
+        return f"CREATE TABLE IF NOT EXISTS {self.quote(table)} ({columns}){self.table_options}"
 
     def code(self, error: BaseException) -> object:
         return None
@@ -64,18 +49,3 @@ class Dialect:
             yield
         finally:
             wrapper.close()
-
-    def begin(self, session: Session) -> None:
-        """Prepare a new session."""
-
-    def check_writable(self, session: Session) -> None:
-        """Called before a session's first write."""
-
-    def open_table(self, session: Session, table: str) -> None:
-        """Called before a table is used, to see that it is the one that all processes use."""
-
-    def create_table(self, session: Session, table: str, sql: str) -> None:
-        session.write(sql)
-
-    def execute(self, cursor: CursorWrapper, sql: str, params: Params, timeout: float) -> None:
-        cursor.execute(sql, params)

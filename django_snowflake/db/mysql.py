@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 from django import db
 
-from .dialect import Dialect, Fault, Identity, Settings
+from .dialect import Dialect, Fault, Settings
+from .identity import Identity
 from .session import Session
 
 
@@ -28,6 +29,7 @@ class MySQL(Dialect):
         1226: "crowded",
         1290: "read-only",
         1792: "read-only",
+        3101: "conflict",  # Group Replication's.
     }
     phrases: Mapping[str, Fault] = {"No space left": "full"}
 
@@ -43,32 +45,44 @@ class MySQL(Dialect):
     def code(self, error: BaseException) -> object:
         return error.args[0] if error.args else None
 
-    def begin(self, session: Session) -> None:
-        # SHOW gives no row, and no error, on a server that does not have the variable.
-        rows = session.read("SHOW VARIABLES WHERE Variable_name IN ('wsrep_on', 'server_uuid')")
-        found = {row[0]: row[1] for row in rows}
-        session.server = found.get("server_uuid", "")
+
+class MySQLSession(Session):
+    def begin(self) -> None:
+        found = self._show("VARIABLES", "wsrep_on", "server_uuid")
+        self._server, self._cluster = found.get("server_uuid", ""), ""
         if found.get("wsrep_on") == "ON":
-            names = "'wsrep_ready', 'wsrep_cluster_state_uuid'"
-            rows = session.read(f"SHOW STATUS WHERE Variable_name IN ({names})")
-            found = {row[0]: row[1] for row in rows}
+            found = self._show("STATUS", "wsrep_ready", "wsrep_cluster_state_uuid")
             if found["wsrep_ready"] != "ON":
                 raise db.OperationalError(1047, "this Galera node is not ready")
-            session.cluster = found["wsrep_cluster_state_uuid"]
+            self._cluster = found["wsrep_cluster_state_uuid"]
             # Otherwise a node may answer before it has applied what another one has committed.
-            session.execute("SET SESSION wsrep_sync_wait = 7")
-        # Lease times do not depend on the zone, but a table's creation time is shown in it.
-        session.execute("SET SESSION time_zone = '+00:00'")
+            self.execute("SET SESSION wsrep_sync_wait = 7")
+        # A table's times are shown in the session's zone. MySQL, which alone reads the comment,
+        # would also serve them from a cache that can be a day old.
+        self.execute(
+            "SET SESSION time_zone = '+00:00' /*!80003 , information_schema_stats_expiry = 0 */"
+        )
 
-    def identity(self, session: Session, table: str) -> Identity | None:
+    def _show(self, kind: str, *names: str) -> dict[str, str]:
+        """SHOW gives no row, and no error, on a server that does not have the variable."""
+        marks = ", ".join(["%s"] * len(names))
+        rows = self.read(f"SHOW {kind} WHERE Variable_name IN ({marks})", names)
+        return {row[0]: row[1] for row in rows}
+
+    def identity(self, table: str) -> Identity | None:
         schema, _, name = table.rpartition(".")
-        found = session.read(
-            "SELECT @@server_id, create_time FROM information_schema.tables "
+        found = self.read(
+            "SELECT @@server_id, create_time, update_time, "
+            "TIMESTAMPDIFF(SECOND, create_time, NOW()) FROM information_schema.tables "
             "WHERE table_schema = COALESCE(NULLIF(%s, ''), DATABASE()) AND table_name = %s",
             [schema, name],
         )
         if not found:
             return None
-        if session.cluster:  # Each node has a creation time of its own.
-            return Identity(f"cluster {session.cluster}")
-        return Identity(f"server {session.server or found[0][0]} table {found[0][1]}")
+        if self._cluster:  # Each node has a creation time of its own.
+            return Identity(f"cluster {self._cluster}")
+        server_id, created_at, written_at, age = found[0]
+        # A restore writes rows into the new table, and a rebuild does not. The server remembers
+        # that only until it restarts.
+        rebuilt = not written_at and age < int(self._show("STATUS", "Uptime")["Uptime"])
+        return Identity(f"server {self._server or server_id} table {created_at}", rebuilt=rebuilt)

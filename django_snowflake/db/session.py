@@ -1,6 +1,7 @@
 """An open private connection, on which each statement commits by itself."""
 
 import time
+from collections.abc import Sequence
 from random import SystemRandom
 from typing import Any
 
@@ -8,8 +9,10 @@ from django import db
 from django.db.backends.utils import CursorWrapper
 
 from ..core.errors import WorkerUnavailable
-from .dialect import Dialect, Identity, Params
+from .dialect import Dialect
+from .identity import Identity
 
+Params = Sequence[str | float]
 Rows = list[tuple[Any, ...]]
 
 
@@ -22,23 +25,37 @@ class Unreachable(WorkerUnavailable):
 
 
 class Session:
-    # What the dialect has found out about the other end, where it needs to.
-    server = ""
-    cluster = ""
+    """As it stands, it suits SQLite. Each server has a subclass."""
 
     def __init__(self, cursor: CursorWrapper, dialect: Dialect, timeout: float) -> None:
         self.dialect = dialect
         self.timeout = timeout
         self.alias: str = cursor.db.alias
         self._cursor = cursor
-        self._writable = False
+
+    def begin(self) -> None:
+        """Find out what has to be known about the other end."""
+
+    def open_table(self, table: str) -> None:
+        """Called before a table is used, to see that it is the one that all processes use."""
+
+    def locate(self, table: str, schema: str) -> str:
+        """The full name of a table that belongs in `schema`, on a database that has schemas."""
+        return table
+
+    def identity(self, table: str) -> Identity | None:
+        """None if the table is missing. Nothing tells an SQLite file from an older copy of it."""
+        return Identity("file") if self.exists(table) else None
+
+    def _send(self, sql: str, params: Params) -> None:
+        self._cursor.execute(sql, params)
 
     def execute(self, sql: str, params: Params = ()) -> None:
         """A statement that lost a write conflict has had no effect, so it is run again."""
         give_up = time.monotonic() + self.timeout
         while True:
             try:
-                return self.dialect.execute(self._cursor, sql, params, self.timeout)
+                return self._send(sql, params)
             except db.DatabaseError as error:
                 if self.dialect.fault(error) != "conflict" or time.monotonic() > give_up:
                     raise
@@ -50,9 +67,6 @@ class Session:
 
     def write(self, sql: str, params: Params = ()) -> bool:
         """Whether the database acknowledged writing a row. False if the key was taken."""
-        if not self._writable:
-            self.dialect.check_writable(self)
-            self._writable = True
         try:
             self.execute(sql, params)
         except db.IntegrityError:
@@ -62,9 +76,6 @@ class Session:
     def now(self) -> float:
         """The database's clock, in Unix ms."""
         return float(self.read(self.dialect.now)[0][0])
-
-    def identity(self, table: str) -> Identity | None:
-        return self.dialect.identity(self, table)
 
     def read_if_exists(self, sql: str, params: Params = ()) -> Rows | None:
         """Like read(), but None if the table is missing."""
@@ -84,12 +95,11 @@ class Session:
         if self.exists(table):
             return
         try:
-            self.dialect.create_table(self, table, create_sql(self.dialect, table, columns))
+            self._create(table, self.dialect.create_sql(table, columns))
         except db.DatabaseError:
             # On PostgreSQL, IF NOT EXISTS still fails for the loser of a race.
             if not self.exists(table):
                 raise
 
-
-def create_sql(dialect: Dialect, table: str, columns: str) -> str:
-    return f"CREATE TABLE IF NOT EXISTS {dialect.quote(table)} ({columns}){dialect.table_options}"
+    def _create(self, table: str, sql: str) -> None:
+        self.write(sql)

@@ -6,8 +6,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from . import sqlite_forks
-from .dialect import Dialect, Fault, Identity, Settings
-from .session import Session
+from .dialect import Dialect, Fault, Settings
 
 
 class SQLite(Dialect):
@@ -35,10 +34,6 @@ class SQLite(Dialect):
 
     def quote(self, table: str) -> str:
         return super().quote(table.rpartition(".")[2])
-
-    def identity(self, session: Session, table: str) -> Identity | None:
-        """Nothing tells a file from an older copy of it."""
-        return Identity("file") if session.exists(table) else None
 
     @contextmanager
     def connected(

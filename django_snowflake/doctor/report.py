@@ -19,6 +19,7 @@ from ..db.connections import DIALECTS, Database
 from ..leases.pool import open_pool
 from ..leases.survey import count_states, holders
 from ..leases.table import RESERVED
+from . import signs
 from .clocks import Reading, agreeing, overlap, read_database, read_ntp
 from .trials import trials
 
@@ -66,12 +67,19 @@ def examine(ntp_servers: Sequence[str], tolerance_ms: float) -> dict[str, Any]:
         if alias not in down:  # That has been reported, and is not worth another wait.
             attempt(trial, alias)
         tried[name] = alias not in down and len(problems) == before
+    seen = {}
+    if pool and config.lease_database not in down:
+        seen["leases"] = attempt(partial(signs.of_leases, config))
+    for alias in config.ticket_servers:
+        if (name := f"ticket server {alias}") in tried and alias not in down:
+            seen[name] = attempt(partial(signs.of_tickets, config, alias))
     return {
         "settings": _settings(config),
         "ends_at": config.layout.ends_at,
         "years_left": years_left(config.layout),
         "pool": pool,
         "tried": tried,
+        "signs": {name: sign._asdict() for name, sign in seen.items() if sign},
         "clocks": _clocks(list(filter(None, [*clocks.values(), *ntp])), problems),
         "problems": list(dict.fromkeys(problems)),
     }
@@ -102,6 +110,7 @@ def _settings(config: conf.Config) -> dict[str, Any]:
         "SHARDS": dict(Counter(config.shards)) or None,  # How many each database has.
         "TICKET_SERVERS": ", ".join(config.ticket_servers),
         "TICKET_BLOCK": config.ticket_block,
+        "TICKET_SKIP": config.ticket_skip,
     }
 
 

@@ -31,7 +31,7 @@ def trials(config: conf.Config, down: Collection[str]) -> Iterator[Trial]:
         yield Trial("a lease", config.lease_database, _issue_an_id)
     if _uses_tickets(config, down):
         for alias in config.ticket_servers:
-            yield Trial(f"ticket server {alias}", alias, partial(_use_ticket_server, config, alias))
+            yield Trial(f"ticket server {alias}", alias, Server(alias, config).check_can_grant)
     for alias in dict.fromkeys(config.shards):
         yield Trial(f"the shards in {alias}", alias, partial(_use_shards, alias))
     for alias in db.connections:
@@ -75,11 +75,6 @@ def _uses_tickets(config: conf.Config, down: Collection[str]) -> bool:
             return table.exists()
     except SnowflakeError:
         return True  # The trial reports it.
-
-
-def _use_ticket_server(config: conf.Config, alias: str) -> None:
-    with Server(alias, config).open() as table:
-        table.check_can_grant()
 
 
 def _use_shards(alias: str) -> None:

@@ -12,7 +12,7 @@ from ..core.layout import bits_of
 from ..db.connections import Database
 from ..db.session import Refused
 from .events import Events
-from .failover import current_generation
+from .failover import current_fence
 from .table import MAX_NOTE, NOBODY, RESERVED, LeaseTable, Row, choose_worker, row_name
 
 LONGEST_WAIT_MS = 180_000
@@ -34,9 +34,9 @@ class Pool:
 
     def fence(self) -> int:
         events = Events()
-        generation = current_generation(self.table, self.config, events)
+        fence = current_fence(self.table, self.config, events)
         events.publish()
-        return generation.fence
+        return fence.until
 
     def is_far_ahead(self, row: Row, now: int) -> bool:
         return row.reserved_until > now + max(3 * self._ttl, LONGEST_WAIT_MS)

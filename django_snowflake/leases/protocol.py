@@ -24,12 +24,16 @@ from ..core.clock import Host, Sample
 from ..core.errors import WorkerUnavailable
 from ..core.layout import bits_of
 from ..db.connections import Database
+from ..db.identity import Identity
 from .events import Events
-from .failover import Generation, current_generation, horizon
+from .failover import Fence, current_fence, horizon
 from .table import NOBODY, RESERVED, LeaseTable, Row, choose_worker, held_note
 
-FIRST_LENGTH_MS = 1000  # A process that ends without releasing blocks its worker ID this long,
-GROWTH = 3  # or this many times as long as it has had it, up to the TTL.
+# A process that ends without releasing blocks its worker ID until its lease ends. So in a crowded
+# pool a lease starts short, and is then GROWTH times as long as it has been held, up to the TTL.
+CROWDED = 0.25
+FIRST_LENGTH_MS = 1000
+GROWTH = 3
 SUSPEND_SECONDS = 1.0
 SUSPENDED = "this machine was suspended, or its clock jumped ahead"
 
@@ -76,9 +80,9 @@ class Lease:
         self._bits = bits_of(config.layout)
         self._row: Row | None = None  # As the database last acknowledged it.
         self._unanswered: deque[Row] = deque(maxlen=16)  # Renewals that it may have carried out.
-        self._acquired_at = 0
+        self._growing_since = 0
         self._clock: Sample | None = None
-        self._generation = Generation("", 0)
+        self._fence = Fence(Identity(""), 0)
         self._suspend_gap = 0.0
 
     def beat(self) -> None:
@@ -91,9 +95,11 @@ class Lease:
         self._suspend_gap = -self._host.monotonic() + self._host.wall() + SUSPEND_SECONDS
         with self._database.session() as session:
             table = LeaseTable(session, self.config.lease_table)
-            if not (known := bool(self._generation.identity)):
+            if self.window is None:
+                table.read_ahead()
+            if not (known := bool(self._fence.identity.text)):
                 table.require(self.config.layout)
-            self._generation = current_generation(table, self.config, self._events, known=known)
+            self._fence = current_fence(table, self.config, self._events, known=known)
             clock, now = self._synchronize(table)
             if not self._renew(table, clock, now):
                 self._acquire(table, clock, now)
@@ -125,7 +131,7 @@ class Lease:
     def _synchronize(self, table: LeaseTable) -> tuple[Sample, int]:
         """Measure the database's clock. Returns it, and the last time that it showed."""
         before, monotonic = self._clock, self._host.monotonic
-        for _ in range(1 if before else 3):
+        for _ in range(1 if before else 2):
             sample = Sample.take(table.session.now, monotonic)
             self._clock = clock = self._clock.updated(sample) if self._clock else sample
         self._events.synchronized(
@@ -138,16 +144,16 @@ class Lease:
         window, mine = self.window, self._row
         if window is None or mine is None:
             return False
-        renewed = self._extended(mine, self._generation.fence, now, mine.held_until)
+        renewed = self._extended(mine, self._fence.until, now, mine.held_until)
         self._unanswered.append(renewed)
         if not table.swap(mine, renewed):
             found, end = table.row(mine.worker_id), renewed.reserved_until
             if found is None or found.reserved_until < mine.reserved_until:
                 # The database has forgotten this lease, and so perhaps others. Write it back.
-                self._generation = current_generation(
+                self._fence = current_fence(
                     table, self.config, self._events, known=True, lost_until=window.end
                 )
-                renewed = self._extended(mine, self._generation.fence, now, mine.held_until)
+                renewed = self._extended(mine, self._fence.until, now, mine.held_until)
                 ours = found is None or found.token != RESERVED
             else:
                 ours = any(found == row for row in self._unanswered if row.reserved_until <= end)
@@ -156,26 +162,28 @@ class Lease:
                 self._events.lost(mine.worker_id, "its row was taken over or released")
                 return False
         start, gap = window.start, window.gap
-        if self._generation.fence > window.end:
-            start, gap = max(start, gap.stop), range(window.end, self._generation.fence)
+        if self._fence.until > window.end:
+            start, gap = max(start, gap.stop), range(window.end, self._fence.until)
         self._grant(table, renewed, start, gap, clock)
         self._events.renewed(mine.worker_id, renewed.reserved_until)
         return True
 
     def _acquire(self, table: LeaseTable, clock: Sample, now: int) -> None:
-        generation = self._generation
+        fence = self._fence.until
         layout, pool, ttl = self.config.layout, self.config.lease_pool, self.config.lease_ttl * 1000
-        if generation.fence > horizon(self.config, now) + FIRST_LENGTH_MS:
+        if fence > horizon(self.config, now) + FIRST_LENGTH_MS:
             raise WorkerUnavailable(
-                f"After a failover, no lease may start before {to_datetime(generation.fence)}, "
+                f"After a failover, no lease may start before {to_datetime(fence)}, "
                 "which is more than LEASE_TTL away. Wait, and give every process the same "
                 'SNOWFLAKE["LEASE_TTL"].'
             )
         table.require(layout)
-        rows, self._acquired_at = table.rows(), now
+        rows = table.rows()
+        others = sum(n in pool and not row.is_available(now) for n, row in rows.items())
+        self._growing_since = now if others + 1 > len(pool) * CROWDED else now - int(ttl)
         while (worker_id := choose_worker(pool, rows, now, ttl, self._random)) is not None:
             old = rows.get(worker_id)
-            start = max(old.reserved_until if old else now, generation.fence)
+            start = max(old.reserved_until if old else now, fence)
             blank = Row(
                 worker_id, start, secrets.token_hex(16), socket.gethostname()[:255], os.getpid()
             )
@@ -194,7 +202,7 @@ class Lease:
 
     def _extended(self, row: Row, start: int, now: int, held_until: int) -> Row:
         """The row as it is after a grant. That never reaches past the horizon."""
-        length = max(FIRST_LENGTH_MS, GROWTH * (now - self._acquired_at))
+        length = max(FIRST_LENGTH_MS, GROWTH * (now - self._growing_since))
         length = min(length, int(self.config.lease_ttl * 1000))
         held_until = max(held_until, self._bits.next_boundary(now + length))
         wanted = held_until
@@ -206,7 +214,7 @@ class Lease:
 
     def _grant(self, table: LeaseTable, row: Row, start: int, gap: range, clock: Sample) -> None:
         # Behind a pooler, the database can be replaced between two statements.
-        if (identity := table.identity()) is None or identity.text != self._generation.identity:
+        if table.identity() != self._fence.identity:
             raise WorkerUnavailable("The lease database was replaced in the middle of a lease.")
         self._row = row
         self._unanswered.clear()

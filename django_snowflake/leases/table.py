@@ -13,12 +13,13 @@ from random import Random
 from typing import Literal
 
 from ..core.layout import Layout, bits_of
-from ..db.dialect import Identity
+from ..core.text import MAX_ID
+from ..db.identity import Identity
 from ..db.session import Refused, Session
 
 FORMAT = 1
 HEADER = -1  # The header's worker_id. Its token is the format, and its note the layout.
-GENERATION = -(2**63) + 1  # The worker_id of the row that failover.py keeps.
+SERVER_ROW = -(2**63) + 1  # The worker_id of the row that failover.py keeps.
 NOBODY = ""
 RESERVED = "reserved"
 FUNCTION = "SQL function "  # Begins the note of a reservation that a migration has made.
@@ -66,6 +67,9 @@ class Row:
             return "draining" if self.token == NOBODY else "active"
         return "free" if self.token == NOBODY else "expired"
 
+    def is_available(self, now: float) -> bool:
+        return self.state(now) in ("free", "expired")
+
     @property
     def belongs_to_sql_function(self) -> bool:
         return self.token == RESERVED and self.note.startswith(FUNCTION)
@@ -92,7 +96,12 @@ class LeaseTable:
         self._name = name
         self._quoted = session.dialect.quote(name)
         self._select = f"SELECT {', '.join(_NAMES)} FROM {self._quoted}"
-        session.dialect.open_table(session, name)
+        self._read_ahead: dict[int, Row] | None = None
+        session.open_table(name)
+
+    def read_ahead(self) -> None:
+        """Read every row in one statement. Reads are answered from that until the next write."""
+        self._read_ahead = self._between(SERVER_ROW, MAX_ID)
 
     def create(self) -> None:
         self.session.create(self._name, COLUMNS)
@@ -124,19 +133,23 @@ class LeaseTable:
             )
 
     def row(self, row_id: int) -> Row | None:
-        return self._where(f"worker_id = {row_id:d}").get(row_id)
+        return self._between(row_id, row_id).get(row_id)
 
     def rows(self, *, shards: bool = False) -> dict[int, Row]:
-        return self._where(
-            f"worker_id > {GENERATION if shards else HEADER} AND worker_id <> {HEADER}"
-        )
+        found = self._between(SERVER_ROW + 1 if shards else 0, MAX_ID)
+        found.pop(HEADER, None)
+        return found
 
-    def _where(self, condition: str) -> dict[int, Row]:
+    def _between(self, first: int, last: int) -> dict[int, Row]:
+        if self._read_ahead is not None:
+            return {id_: row for id_, row in self._read_ahead.items() if first <= id_ <= last}
+        condition = f"worker_id BETWEEN {first:d} AND {last:d}"
         found = self.session.read_if_exists(f"{self._select} WHERE {condition}")
         return {values[0]: Row(*values) for values in found or ()}
 
     def swap(self, old: Row | None, new: Row) -> bool:
         """The only write: replace `old` if nobody else has, or insert a row that is missing."""
+        self._read_ahead = None
         if old is None:
             marks = ", ".join(["%s"] * len(_NAMES))
             return self.session.write(
@@ -162,7 +175,7 @@ def choose_worker(
         row = rows.get(worker_id)
         if row is None:
             return worker_id
-        if row.state(now) in ("free", "expired"):
+        if row.is_available(now):
             if row.reserved_until + ttl_ms <= now:
                 return worker_id
             if row.reserved_until < now + ttl_ms:

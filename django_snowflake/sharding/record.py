@@ -52,7 +52,8 @@ class RecordDatabase(Database):
 class RecordTable:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._quoted = session.dialect.quote(TABLE)
+        self._name = session.locate(TABLE, conf.get().schema)
+        self._quoted = session.dialect.quote(self._name)
 
     def _values(self, prefix: str) -> dict[str, str]:
         rows = self._session.read_if_exists(f"SELECT name, value FROM {self._quoted}") or ()
@@ -79,7 +80,7 @@ class RecordTable:
         return {alias: self._parse(text) for alias, text in self._values("roster ").items()}
 
     def put(self, name: str, value: str, *, replace: bool = True) -> None:
-        self._session.create(TABLE, COLUMNS)
+        self._session.create(self._name, COLUMNS)
         insert = f"INSERT INTO {self._quoted} (value, name) VALUES (%s, %s)"
         if not self._session.write(insert, [value, name]) and replace:
             update = f"UPDATE {self._quoted} SET value = %s WHERE name = %s"

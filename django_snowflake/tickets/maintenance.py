@@ -6,11 +6,11 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from ..conf import Config
-from ..core.text import MAX_ID
 from ..db.session import Refused
+from .failover import move_on
 from .server import Server
 from .stored import fields_by_sequence, highest
-from .table import FORMAT, ORIGIN, RETIRED, ROSTER, VACANT, Place, Row, TicketDatabase
+from .table import FORMAT, ORIGIN, RETIRED, ROSTER, VACANT, Place, Row, TicketDatabase, TicketTable
 
 
 def highest_by_sequence(names: Sequence[str] = ()) -> dict[str, int]:
@@ -36,8 +36,14 @@ def advance(config: Config, highest_values: dict[str, int], *, resume: bool) -> 
             name
             for table in tables
             for name in highest_values
-            if table.advance(name, highest_values[name], resume=resume)
+            if table.advance(name, highest_values[name], _note(table, name) if resume else None)
         }
+
+
+def _note(table: TicketTable, name: str) -> str | None:
+    """The note that resumes a sequence. One that is running keeps its own."""
+    is_running = table.row(name) and name not in table.stopped()
+    return None if is_running else table.identity().text
 
 
 def resume(config: Config, skip: int) -> dict[str, list[str]]:
@@ -50,12 +56,11 @@ def resume(config: Config, skip: int) -> dict[str, list[str]]:
             high_waters, names = table.high_waters(), set(stopped) - {ORIGIN}
             if ORIGIN in stopped:  # The whole row of a field's sequence may have been lost.
                 names |= set(fields_by_sequence()) - set(high_waters)
-            for name, stored in (highest_by_sequence(sorted(names)) if names else {}).items():
-                above = max(high_waters.get(name, 0), stored) + skip * len(config.ticket_servers)
-                if above >= MAX_ID:
-                    raise Refused(f"That would use up the sequence {name!r}. Skip fewer numbers.")
-                table.advance(name, above, resume=True)
-            table.advance(ORIGIN, 0, resume=True)
+            targets = {
+                name: max(high_waters.get(name, 0), stored) + skip * len(config.ticket_servers)
+                for name, stored in (highest_by_sequence(sorted(names)) if names else {}).items()
+            }
+            move_on(table, table.identity(), targets | {ORIGIN: 0})
             resumed[alias] = sorted(names)
     return resumed
 

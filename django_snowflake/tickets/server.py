@@ -16,6 +16,7 @@ from ..conf import Config
 from ..core.errors import WorkerUnavailable
 from ..db.session import Refused
 from ..process.thread import DaemonThread
+from .failover import moving_on
 from .table import FORMAT, ROSTER, VACANT, Place, Row, TicketDatabase, TicketTable
 
 RECONFIGURE = "stop every process and run `manage.py snowflake_ticket reconfigure`"
@@ -44,6 +45,15 @@ class Server:
                 # Enrol the others now. The lease database may be down by the time they are needed.
                 self._ask_others(Server._take_place)
             yield table
+
+    def take(self, name: str, size: int, above: int, granted: int) -> range:
+        with self.open() as table:
+            attempt = partial(table.take, name, self.place, size, above, granted)
+            return moving_on(table, self._config, attempt)
+
+    def check_can_grant(self) -> None:
+        with self.open() as table:
+            moving_on(table, self._config, table.check_can_grant)
 
     def _take_place(self, table: TicketTable) -> bool:
         """Returns whether this call gave a blank server its place."""

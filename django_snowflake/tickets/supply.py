@@ -50,12 +50,10 @@ class Fetcher:
         supply, (size, _) = next(iter(self.orders.copy().items()))
         self.busy_since = time.monotonic()
         try:
-            with self.server.open() as table:
-                granted, key = _last_granted.get(), (self.server.key, supply.name)
-                place = self.server.place
-                numbers = table.take(supply.name, place, size, supply.above, granted.get(key, 0))
-                granted[key] = numbers[-1]
-                supply.receive(numbers)
+            granted, key = _last_granted.get(), (self.server.key, supply.name)
+            numbers = self.server.take(supply.name, size, supply.above, granted.get(key, 0))
+            granted[key] = numbers[-1]
+            supply.receive(numbers)
         except Exception as error:  # Any error is passed on to the callers that are waiting.
             news = self.failure is None
             self.failure, self.failed_at = error.with_traceback(None), time.monotonic()

@@ -4,19 +4,21 @@ A number is granted once, because an acknowledged swap of `high_water` from old 
 this server's numbers between the two, and no two servers have the same position.
 
 A server that has lost writes cannot know how far it had counted. So it grants nothing more until
-an operator has said where to go on.
+it has skipped ahead, by TICKET_SKIP or at an operator's command (see failover.py).
 """
 
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from .. import conf
 from ..core.errors import WorkerUnavailable
 from ..core.text import MAX_ID
 from ..db.connections import Database
+from ..db.identity import Identity, Loss
 from ..db.session import Refused, Session
 
 FORMAT = 1
@@ -31,7 +33,11 @@ HEADER = "#server"  # Its note is "token position count".
 ROSTER = "#roster"  # Its note is the token at each position.
 VACANT = "-"
 # The note of this row, and of each sequence's, says which copy of the table last wrote it.
+# Its high water is how far the server has skipped by itself, in all.
 ORIGIN = "#origin"
+# These have a number as their high water. Their notes are empty, which release 1.1 lets pass.
+MARKS = {"#started": "started", "#file": "file", "#branch": "branch"}
+SKIPPING = "#skipping"  # Until this Unix ms, one process is moving the server on.
 FORGOTTEN = "forgotten"  # The note of a sequence that a process has seen go backwards.
 
 
@@ -72,19 +78,20 @@ class Header:
 class TicketTable:
     def __init__(self, session: Session, alias: str) -> None:
         self.alias = alias
-        self._session = session
-        self._quoted = session.dialect.quote(TABLE)
+        self.session = session
+        self._name = session.locate(TABLE, conf.get().schema)
+        self._quoted = session.dialect.quote(self._name)
         self._select = f"SELECT name, high_water, note FROM {self._quoted}"
-        session.dialect.open_table(session, TABLE)
+        session.open_table(self._name)
 
     def create(self) -> None:
-        self._session.create(TABLE, COLUMNS)
+        self.session.create(self._name, COLUMNS)
 
     def exists(self) -> bool:
-        return self._session.exists(TABLE)
+        return self.session.exists(self._name)
 
     def row(self, name: str) -> Row | None:
-        found = self._session.read_if_exists(f"{self._select} WHERE name = %s", [name])
+        found = self.session.read_if_exists(f"{self._select} WHERE name = %s", [name])
         row = Row(*found[0]) if found else None
         if row and name in (HEADER, ROSTER) and row.high_water != FORMAT:
             raise Refused(
@@ -106,46 +113,58 @@ class TicketTable:
             self.swap(None, Header(secrets.token_hex(6), Place()).row)
         return header
 
+    def rows(self, *names: str) -> dict[str, Row]:
+        """The rows with these names, or all of them."""
+        condition = f" WHERE name IN ({', '.join(['%s'] * len(names))})" if names else ""
+        found = self.session.read_if_exists(self._select + condition, names) or ()
+        return {values[0]: Row(*values) for values in found}
+
     def high_waters(self) -> dict[str, int]:
-        rows = self._session.read_if_exists(self._select) or ()
-        return {name: value for name, value, _ in rows if not name.startswith("#")}
+        return {name: row.high_water for name, row in self.rows().items() if is_sequence(name)}
 
     def swap(self, old: Row | None, new: Row) -> bool:
         """The only write: replace `old` if nobody else has, or insert a row that is missing."""
         values = (new.high_water, new.note, new.name)
         if old is None:
-            return self._session.write(
+            return self.session.write(
                 f"INSERT INTO {self._quoted} (high_water, note, name) VALUES (%s, %s, %s)", values
             )
-        return self._session.write(
+        return self.session.write(
             f"UPDATE {self._quoted} SET high_water = %s, note = %s "
             "WHERE name = %s AND high_water = %s AND note = %s",
             (*values, old.high_water, old.note),
         )
 
-    def identity(self) -> str:
-        if (identity := self._session.identity(TABLE)) is None:
+    def identity(self) -> Identity:
+        if (identity := self.session.identity(self._name)) is None:
             raise WorkerUnavailable(f"The ticket table in {self.alias!r} has gone.")
-        return identity.text
+        return identity
 
     def origin(self) -> Row:
         """The first process to ask records it."""
         while (row := self.row(ORIGIN)) is None:
-            self.swap(None, Row(ORIGIN, 0, self.identity()))
+            self.swap(None, Row(ORIGIN, 0, self.identity().text))
         return row
 
+    def record_marks(self, identity: Identity, rows: Mapping[str, Row]) -> None:
+        for name, mark in MARKS.items():
+            if mark in identity.marks and rows.get(name) != (
+                new := Row(name, identity.marks[mark])
+            ):
+                self.swap(rows.get(name), new)
+
     def stopped(self) -> list[str]:
-        """The sequences that may have lost writes. ORIGIN stands for any that has no row."""
-        rows = [Row(*values) for values in self._session.read_if_exists(self._select) or ()]
-        notes = {row.name: row.note for row in rows if row.name not in (HEADER, ROSTER)}
-        identity = self.identity() if notes else ""
-        usual = notes.get(ORIGIN, identity)
-        return [name for name, note in notes.items() if (note or usual) != identity]
+        """The sequences that have probably lost writes. ORIGIN stands for any that has no row."""
+        rows = self.rows()
+        found = losses(self.identity(), rows) if rows else {}
+        return [name for name, loss in found.items() if loss == Loss.LIKELY]
 
     def check_can_grant(self) -> None:
         """Raise what take() would, but use up no number."""
-        if stopped := self.stopped():
-            raise self._forgetful(max(stopped, key=lambda name: name != ORIGIN))
+        identity, rows = self.identity(), self.rows()
+        if found := losses(identity, rows):
+            raise Forgetful(self.alias, max(found, key=lambda name: name != ORIGIN))
+        self.record_marks(identity, rows)
         if used_up := [name for name, last in self.high_waters().items() if last == MAX_ID]:
             raise _used_up(used_up[0])
         # These change nothing, but need the rights to update and to insert.
@@ -157,39 +176,66 @@ class TicketTable:
         """Be granted `size` numbers above `above`. `granted` is the caller's last from here."""
         identity = self.identity()
         while True:
-            old = self.row(name)
-            high_water = old.high_water if old else 0
-            # Release 1.0 leaves the note empty.
-            if ((old and old.note) or self.origin().note) != identity:
-                raise self._forgetful(name)
+            rows = self.rows(name, ORIGIN, *MARKS)
+            origin = rows[ORIGIN] = rows.get(ORIGIN) or self.origin()
+            old = rows.get(name)
+            if (name if old else ORIGIN) in losses(identity, rows):
+                raise Forgetful(self.alias, name)
+            self.record_marks(identity, rows)
+            # A sequence without a row may have lost it, so it too skips what the others have.
+            high_water = old.high_water if old else origin.high_water and above + origin.high_water
             if high_water < granted:
                 self.swap(old, Row(name, granted, FORGOTTEN))
                 continue
             numbers = range(place.first_after(max(high_water, above)), MAX_ID + 1, place.count)
             if not (numbers := numbers[:size]):
                 raise _used_up(name)
-            if self.swap(old, Row(name, numbers[-1], identity)):
+            # The note is kept, since a role with other rights would describe the server otherwise.
+            if self.swap(old, Row(name, numbers[-1], (old and old.note) or origin.note)):
                 # Behind a pooler, the database can be replaced between two statements.
                 if self.identity() != identity:
-                    raise self._forgetful(name)
+                    raise WorkerUnavailable(f"The ticket server {self.alias!r} was replaced.")
                 return numbers
 
-    def _forgetful(self, name: str) -> Refused:
-        numbers = "numbers" if name == ORIGIN else f"numbers of {name!r}"
-        return Refused(
-            f"The ticket server {self.alias!r} has been failed over or restored, so it may have "
-            f"forgotten {numbers} that it gave out. Run `manage.py snowflake_ticket "
-            "resume --skip N`, with an N above how many it can have lost, or 0 if it lost none."
-        )
-
-    def advance(self, name: str, above: int, *, resume: bool = False) -> bool:
+    def advance(self, name: str, above: int, note: str | None = None) -> bool:
         """Have a sequence go on above a number. Returns whether it had to move."""
         while True:
             old = self.row(name)
-            high_water, note = (old.high_water, old.note) if old else (0, "")
-            new = Row(name, max(high_water, above), self.identity() if resume else note)
-            if (new.high_water, new.note) == (high_water, note) or self.swap(old, new):
-                return above > high_water
+            before = old or Row(name, 0)
+            new = Row(name, max(before.high_water, above), note or before.note)
+            if new == before or self.swap(old, new):
+                return above > before.high_water
+
+
+class Forgetful(Refused):
+    def __init__(self, alias: str, name: str) -> None:
+        numbers = "numbers" if name == ORIGIN else f"numbers of {name!r}"
+        super().__init__(
+            f"The ticket server {alias!r} has been failed over or restored, so it may have "
+            f"forgotten {numbers} that it gave out. Run `manage.py snowflake_ticket "
+            "resume --skip N`, with an N above how many it can have lost, or 0 if it lost none. "
+            'With SNOWFLAKE["TICKET_SKIP"], it does that by itself.'
+        )
+
+
+def is_sequence(name: str) -> bool:
+    return not name.startswith("#")
+
+
+def recorded_identity(rows: Mapping[str, Row], name: str) -> Identity:
+    """The copy of the table that last wrote a row. Release 1.0 leaves the note empty."""
+    marks = {mark: rows[key].high_water for key, mark in MARKS.items() if key in rows}
+    return Identity(rows[name].note or rows[ORIGIN].note, marks)
+
+
+def losses(identity: Identity, rows: Mapping[str, Row]) -> dict[str, Loss]:
+    """Those of these sequences that may have lost writes, with ORIGIN for any that has no row."""
+    found = {
+        name: identity.loss_since(recorded_identity(rows, name))
+        for name, row in rows.items()
+        if (is_sequence(name) or name == ORIGIN) and (row.note or ORIGIN in rows)
+    }
+    return {name: loss for name, loss in found.items() if loss}
 
 
 def _used_up(name: str) -> Refused:

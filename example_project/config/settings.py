@@ -9,7 +9,10 @@ BASE_DIR = Path(__file__).resolve().parent.parent
 
 DEBUG = True
 SECRET_KEY = "only-for-the-example"  # noqa: S105
-SNOWFLAKE = {"PUBLIC_ID_KEYS": ["only-for-the-example-and-no-secret-at-all"]}
+SNOWFLAKE = {
+    "PUBLIC_ID_KEYS": ["only-for-the-example-and-no-secret-at-all"],
+    "LEASE_TABLE": os.environ.get("LEASE_TABLE"),  # For a role with a schema of its own.
+}
 ROOT_URLCONF = "config.urls"
 STATIC_URL = "static/"
 TIME_ZONE = "UTC"

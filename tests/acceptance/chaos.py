@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from django_snowflake import WorkerUnavailable, next_id, next_ids
+from tests.support.hosted import WAL_FUNCTIONS, limited_role
 from tests.support.proxy import Proxy
 from tests.support.servers import Postgres
 from tests.support.site import Site
@@ -34,12 +35,18 @@ def issue_to_a_file(name):
     sys.exit()
 
 
-def run(folder, *, faults, ids, seconds, failovers, seed=1):
-    """Go on until there have been enough of both faults and IDs, for `seconds` at the most."""
+def run(folder, *, faults, ids, seconds, failovers, blind=False, seed=1):
+    """Go on until there have been enough of both faults and IDs, for `seconds` at the most.
+
+    With `blind`, the processes may not call the functions that show the timeline.
+    """
     chance, done, started = random.Random(seed), Counter(), time.monotonic()
     with ExitStack() as stack:
         server = stack.enter_context(Postgres("synchronous_commit=off"))
-        proxy = stack.enter_context(Proxy(server.settings))
+        database = server.new_database()
+        if blind:
+            database = limited_role(server, database, f"FUNCTION {WAL_FUNCTIONS}")
+        proxy = stack.enter_context(Proxy(database))
         site = stack.enter_context(Site(folder, proxy.settings))
         site.snowflake(LEASE_POOL=f"0-{WORKER_IDS - 1}", LEASE_TTL=TTL, LEASE_TIMEOUT=1)
 
@@ -49,7 +56,8 @@ def run(folder, *, faults, ids, seconds, failovers, seed=1):
             return process
 
         def holders():
-            rows = server.sql("SELECT pid FROM django_snowflake_lease WHERE token <> ''")
+            query = "SELECT pid FROM django_snowflake_lease WHERE token <> ''"
+            rows = server.sql(query, database["NAME"])
             return [process for process in running if (process.pid,) in rows]
 
         site.manage("snowflake_lease", "init")
@@ -115,6 +123,13 @@ def audit(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        figures = run(Path(scratch), faults=1000, ids=100_000_000, seconds=3600, failovers=50)
+        figures = run(
+            Path(scratch),
+            faults=1000,
+            ids=100_000_000,
+            seconds=3600,
+            failovers=50,
+            blind="--blind" in sys.argv,
+        )
     print(figures)
     raise SystemExit(any(figures[key] for key in ("duplicates", "shared ticks", "out of order")))

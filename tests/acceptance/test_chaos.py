@@ -1,10 +1,12 @@
 import numpy as np
+import pytest
 
 from . import chaos
 
 
-def test_a_short_run(tmp_path):
-    figures = chaos.run(tmp_path, faults=40, ids=2_000_000, seconds=300, failovers=3)
+@pytest.mark.parametrize("blind", [False, True])
+def test_a_short_run(tmp_path, blind):
+    figures = chaos.run(tmp_path, faults=40, ids=2_000_000, seconds=300, failovers=3, blind=blind)
     assert figures["faults"].keys() >= {"kill", "stop"}
     assert figures["processes"] > chaos.WORKER_IDS
     assert (figures["duplicates"], figures["shared ticks"], figures["out of order"]) == (0, 0, 0)

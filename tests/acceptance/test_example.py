@@ -1,15 +1,7 @@
-import json
 import shutil
-from urllib.request import Request, urlopen
 
 from tests.conftest import on
-from tests.support.example import LOCAL_FILES, ROOT, database_env, demo
-
-
-def call(url, body=None):
-    data = body and json.dumps(body).encode()
-    with urlopen(Request(url, data, {"Content-Type": "application/json"})) as response:
-        return json.load(response)
+from tests.support.example import LOCAL_FILES, ROOT, call, database_env, demo
 
 
 @on("sqlite", "postgresql")

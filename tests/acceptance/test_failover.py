@@ -1,67 +1,20 @@
 """A database that loses its latest writes while processes go on issuing."""
 
-import io
-import subprocess
-import tarfile
+import sys
 import time
-from contextlib import ExitStack
-from types import SimpleNamespace
 
 import pytest
 
 from django_snowflake import decode, next_id, status
 from django_snowflake.tickets import next_ticket, next_tickets
 from tests.support import writers
-from tests.support.docs import ROOT
-from tests.support.process import RemoteError, together
-from tests.support.proxy import Proxy
+from tests.support.process import RemoteError, seconds_until_refused, together
+from tests.support.releases import release_env
 from tests.support.servers import MariaDB, MySQL, Postgres, wait_for
-from tests.support.site import Site
 
-TTL = 4
-RELEASE_1_0 = "8fb12a9"
+TTL = 4  # As in the fixture `cluster`.
 FENCED = "may have lost writes"
 on_each_server = pytest.mark.parametrize("kind", [Postgres, MariaDB, MySQL])
-
-
-@pytest.fixture
-def stack():
-    with ExitStack() as stack:
-        yield stack
-
-
-@pytest.fixture
-def cluster(kind, stack, tmp_path):
-    """A site behind a proxy. lag() starts losing writes, and lose() makes that final."""
-    logged = [] if kind is Postgres else ["--log-bin=log", "--server-id=1"]
-    primary = stack.enter_context(kind(*logged))
-    if kind is not Postgres:
-        replica = stack.enter_context(kind("--server-id=2"))
-        replica.follow(primary)
-    database = primary.new_database()
-    proxy = stack.enter_context(Proxy(database))
-    site = stack.enter_context(Site(tmp_path, proxy.settings))
-    site.snowflake(LEASE_POOL="0-7", LEASE_TTL=TTL, LEASE_TIMEOUT=10)
-    site.manage("migrate")
-    cluster = SimpleNamespace(site=site, primary=primary, name=database["NAME"])
-
-    def lag():
-        if kind is Postgres:
-            cluster.standby = stack.enter_context(cluster.primary.standby())
-        else:
-            cluster.standby = replica
-            primary.sql("CREATE DATABASE caught_up")
-            wait_for(lambda: ("caught_up",) in replica.sql("SHOW DATABASES"))
-        cluster.standby.fall_behind()
-
-    def lose():
-        cluster.primary.crash()
-        cluster.standby.promote()
-        cluster.primary = cluster.standby
-        proxy.point_at(cluster.primary.settings)
-
-    cluster.lag, cluster.lose = lag, lose
-    return cluster
 
 
 @on_each_server
@@ -78,7 +31,6 @@ def test_a_replica_that_missed_every_lease_is_promoted(cluster):
     assert min(lateness) > -0.05  # The fence has passed, and with it the dating ahead.
 
 
-@pytest.mark.parametrize("kind", [Postgres])
 def test_survivors_keep_their_worker_ids_through_two_failovers(cluster):
     cluster.lag()
     old = writers.start(cluster.site, 8)
@@ -117,7 +69,6 @@ def test_a_restart_or_a_crash_changes_nothing(cluster):
     assert not any(FENCED in process.log for process in old + new)
 
 
-@pytest.mark.parametrize("kind", [Postgres])
 def test_worker_ids_come_back_into_a_small_pool_before_the_fence(cluster):
     cluster.site.snowflake(LEASE_POOL="0", LEASE_TTL=600)
     cluster.lag()
@@ -158,22 +109,17 @@ def test_a_ticket_server_that_has_forgotten_stops_until_it_is_resumed(cluster):
     assert "No ticket server has stopped" in site.manage("snowflake_ticket", "resume", "--skip", 5)
 
 
-@pytest.mark.parametrize("kind", [Postgres])
 def test_a_dead_synchronous_standby_is_named_and_strands_one_backend_at_most(cluster):
     site, server = cluster.site, cluster.primary
     site.snowflake(LEASE_TIMEOUT=1)
     server.sql("ALTER SYSTEM SET synchronous_commit = local")
     server.sql("ALTER SYSTEM SET synchronous_standby_names = 'keeper'")
     server.sql("SELECT pg_reload_conf()")
-    process, named = site.process(), r"synchronous standby \(keeper\)"
-    with pytest.raises(RemoteError, match=named):
-        process(next_id)
-    with server.standby():  # Some other standby is connected, so only a commit can tell.
-        wait_for(lambda: server.sql("SELECT 1 FROM pg_stat_activity WHERE wait_event = 'SyncRep'"))
-        time.sleep(4)
-        with pytest.raises(RemoteError, match=named):
-            process(next_id)
-        assert len(server.sql("SELECT 1 FROM pg_stat_activity WHERE wait_event = 'SyncRep'")) == 1
+    process = site.process()
+    process(seconds_until_refused, next_id)
+    wait_for(lambda: process(lambda: status().failures) >= 4)
+    assert "synchronous standby (keeper)" in process(seconds_until_refused, next_id)[1]
+    assert len(server.sql("SELECT 1 FROM pg_stat_activity WHERE wait_event = 'SyncRep'")) == 1
     server.sql("ALTER SYSTEM RESET synchronous_standby_names")
     server.sql("SELECT pg_reload_conf()")
     wait_for(lambda: process(lambda: status().ready))
@@ -181,22 +127,19 @@ def test_a_dead_synchronous_standby_is_named_and_strands_one_backend_at_most(clu
 
 
 @pytest.mark.parametrize("kind", [Postgres, MariaDB])
-def test_processes_of_release_1_0_share_the_tables(cluster, tmp_path_factory):
-    command = ["git", "archive", RELEASE_1_0, "django_snowflake"]
-    archive = subprocess.run(command, cwd=ROOT, capture_output=True, check=False)
-    if archive.returncode:
-        pytest.skip("this clone does not have release 1.0.0 in its history")
-    folder, site = tmp_path_factory.mktemp("release"), cluster.site
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder, filter="data")
-    released = {"NEW_INTERPRETER": "1", "PYTHONPATH": f"{folder}:{site.env['PYTHONPATH']}"}
+@pytest.mark.parametrize("version", ["1.0", "1.1"])
+def test_processes_of_an_earlier_release_share_the_tables(cluster, version):
+    site = cluster.site
+    released = release_env(site, version)
     site.snowflake(LEASE_POOL="0-3", LEASE_TTL=1, TICKET_BLOCK=1)
 
     old, new = writers.start(site, 2, **released), writers.start(site, 2)
-    assert together(old + new, lambda: hasattr(status(), "ready")) == [False] * 2 + [True] * 2
+    sources = together(old + new, lambda: sys.modules["django_snowflake"].__file__)
+    assert ["release-" in source for source in sources] == [True, True, False, False]
     for worker_id in range(4):  # Each has to move on, and to take a row that another has left.
         site.manage("snowflake_lease", "release", worker_id)
     time.sleep(2)
     writers.await_progress(old + new)
     assert [process(next_ticket, "t") for process in (old + new) * 2] == list(range(1, 9))
     assert writers.finish(old + new) < 0.05
+    assert not any(FENCED in process.log for process in old + new)

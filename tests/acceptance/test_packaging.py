@@ -10,7 +10,10 @@ from pathlib import Path
 import django
 import pytest
 
+from tests.support import hosted
 from tests.support.docs import ROOT, blocks, follow, run
+from tests.support.example import call, database_env, demo
+from tests.support.site import Site
 
 
 @pytest.fixture(scope="module")
@@ -95,3 +98,22 @@ def test_mypy_knows_that_an_id_is_an_int(dist, site):
         "[mypy.plugins.django-stubs]\ndjango_settings_module = settings\n",
     )
     assert "Success" in run(sys.executable, "-m", "mypy", "app", folder=site.folder, env=site.env)
+
+
+def test_the_example_on_a_server_like_neon_as_a_role_that_owns_only_its_schema(dist, tmp_path):
+    with zipfile.ZipFile(next(dist.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "installed")
+    with hosted.neon_like() as server:
+        site = Site(tmp_path, hosted.confined_role(server, server.new_database(), "board"))
+        env = database_env(site) | {"LEASE_TABLE": "board.leases"}
+        with demo(tmp_path, PYTHONPATH=str(tmp_path / "installed"), **env) as board:
+            post = call(f"{board.url}/api/posts/", {"text": "Hello"})
+            assert call(f"{board.url}/api/posts/{post['id']}/") == post
+            manage = (sys.executable, "example_project/manage.py")
+            code = "import django_snowflake.tickets as t; print(t.__file__, t.next_ticket('t'))"
+            printed = run(*manage, "shell", "-c", code, folder=tmp_path, env=board.env)
+            assert printed.endswith("installed/django_snowflake/tickets/__init__.py 1\n")
+            printed = run(*manage, "snowflake", "doctor", folder=tmp_path, env=board.env)
+        assert "goes by Neon's timeline ID" in printed
+        in_public = "SELECT FROM pg_tables WHERE schemaname = 'public'"
+        assert not server.sql(in_public, site.database["NAME"])

@@ -200,10 +200,10 @@ def test_it_finds_a_missing_token_comparison(monkeypatch):
 
 
 def test_it_finds_a_missing_fence(monkeypatch):
-    monkeypatch.setattr(protocol, "current_generation", without_fence(protocol.current_generation))
+    monkeypatch.setattr(protocol, "current_fence", without_fence(protocol.current_fence))
     with pytest.raises(Duplicate):
         simulate(2000, WithFailovers)
 
 
 def without_fence(read):
-    return lambda *args, **kwargs: replace(read(*args, **kwargs), fence=0)
+    return lambda *args, **kwargs: replace(read(*args, **kwargs), until=0)

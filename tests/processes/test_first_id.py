@@ -103,3 +103,22 @@ def test_with_the_database_down_and_back(site, fault):
         proxy.mode = "open"
         wait_for(lambda: process(lambda: status().ready), 5)  # A hanging attempt has to end first.
         assert process(next_id) > 0
+
+
+@on("postgresql")
+def test_it_costs_nine_statements(site):
+    site.migrate()
+    site.manage("snowflake", "new")
+
+    def count_statements():
+        from unittest.mock import patch
+
+        from django.db.backends.utils import CursorWrapper
+
+        with patch.object(
+            CursorWrapper, "execute", autospec=True, side_effect=CursorWrapper.execute
+        ) as execute:
+            next_id()
+        return execute.call_count
+
+    assert site.process()(count_statements) == 9

@@ -51,11 +51,22 @@ def test_a_state_file_that_is_mended_makes_the_process_ready_again(site):
     assert process(ready)
 
 
-def test_a_lease_starts_short_and_grows_to_the_ttl(site):
-    site.snowflake(LEASE_TTL=3)
-    process = site.process()
-    assert process(lambda: next_id() and status().seconds_left) <= 1.01
-    wait_for(lambda: process(lambda: status().seconds_left) > 2)
+def test_a_lease_starts_short_only_in_a_crowded_pool_and_grows_to_the_ttl(site):
+    site.snowflake(LEASE_TTL=6, LEASE_POOL="0-3")
+    first, second = site.processes(2)
+    assert first(lambda: next_id() and status().seconds_left) > 3
+    assert second(lambda: next_id() and status().seconds_left) <= 1.01
+    wait_for(lambda: second(lambda: status().seconds_left) > 2)
+
+
+@on("postgresql")
+def test_an_outage_just_after_the_first_id_is_ridden_out(site):
+    with Proxy(site.database) as proxy:
+        site.use(proxy.settings)
+        process = site.process()
+        first = process(next_id)
+        proxy.mode = "refusing"
+        assert process(lambda: time.sleep(1.2) or next_id()) > first
 
 
 def test_forks_that_never_release_do_not_use_up_the_pool(site):
@@ -129,6 +140,18 @@ def test_a_write_conflict_is_retried_quietly_and_other_faults_are_named(
         assert process.log == ""
 
 
+@on("mysql")
+def test_group_replications_conflict_is_retried(site, mysql):
+    site.manage("snowflake_lease", "init")
+    mysql.sql(
+        "CREATE TRIGGER fail BEFORE INSERT ON django_snowflake_lease FOR EACH ROW BEGIN "
+        "SET @tries = COALESCE(@tries, 0) + 1; "
+        "IF @tries <= 3 THEN SIGNAL SQLSTATE '40000' SET MYSQL_ERRNO = 3101; END IF; END",
+        site.database["NAME"],
+    )
+    assert site.process()(lambda: next_id() and status().failures) == 0
+
+
 @on("postgresql")
 def test_a_server_with_no_connection_to_spare_is_named(site, postgresql):
     role = site.database["NAME"]
@@ -172,19 +195,6 @@ def test_a_table_in_mid_restore_is_neither_used_nor_made_again(site, postgresql)
         wait_for(lambda cause=cause: cause in (process(lambda: status().last_error) or ""))
     sql("ALTER TABLE django_snowflake_lease ADD PRIMARY KEY (worker_id)")
     wait_for(lambda: "may have lost writes" in process.log)
-
-
-@on("postgresql")
-def test_a_server_that_will_not_say_which_it_is_still_serves(site, postgresql):
-    role = site.database["NAME"]
-    site.manage("snowflake_lease", "init")
-    postgresql.sql(
-        f"CREATE ROLE {role} LOGIN PASSWORD 'x'; GRANT ALL ON django_snowflake_lease TO {role}; "
-        "REVOKE EXECUTE ON FUNCTION pg_current_wal_lsn FROM PUBLIC",
-        site.database["NAME"],
-    )
-    site.use(site.database | {"USER": role, "PASSWORD": "x"})
-    assert site.process()(lambda: [next_id(), time.sleep(0.5), status().failures][2]) == 0
 
 
 @pytest.mark.slow

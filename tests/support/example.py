@@ -1,5 +1,6 @@
 """The example project, copied to a folder and started by `make demo`."""
 
+import json
 import os
 import re
 import shutil
@@ -9,6 +10,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.request import Request, urlopen
 
 from .servers import free_port, listening, program, wait_for
 
@@ -20,6 +22,12 @@ def database_env(site):
     """What points the example at the database of a site."""
     url = "postgres://{USER}:{PASSWORD}@{HOST}:{PORT}/{NAME}"
     return {"DATABASE_URL": url.format(**site.database)} if "HOST" in site.database else {}
+
+
+def call(url, body=None):
+    data = body and json.dumps(body).encode()
+    with urlopen(Request(url, data, {"Content-Type": "application/json"})) as response:
+        return json.load(response)
 
 
 @contextmanager

@@ -194,8 +194,8 @@ class Postgres(PostgresAt, Server):
     def dump(self, database):
         self.prepare(self.binaries / "pg_dump", "-Fc", "-fdump", self._url(database))
 
-    def restore(self, database):
-        self.prepare(self.binaries / "pg_restore", "--clean", "-d", self._url(database), "dump")
+    def restore(self, database, how="--clean"):
+        self.prepare(self.binaries / "pg_restore", how, "-d", self._url(database), "dump")
 
     def _url(self, database):
         return f"postgres://postgres@127.0.0.1:{self.port}/{database}"

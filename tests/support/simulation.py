@@ -15,7 +15,7 @@ from django.db.backends.utils import CursorWrapper
 from django_snowflake import Layout, WorkerUnavailable, conf
 from django_snowflake.core.clock import Host
 from django_snowflake.core.generator import Generator, NotYet
-from django_snowflake.db.dialect import Identity
+from django_snowflake.db.identity import Identity
 from django_snowflake.db.session import Refused, Session
 from django_snowflake.db.sqlite import SQLite
 from django_snowflake.leases.events import Events

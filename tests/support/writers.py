@@ -55,6 +55,10 @@ def await_long_leases(processes, seconds):
     wait_for(lambda: min(together(processes, lambda: status().seconds_left)) > seconds)
 
 
+def ticks(process):
+    return process(_stop)[0]
+
+
 def finish(processes):
     """Asserts that no call failed and no tick was shared. Returns how far ahead IDs were dated."""
     results = together(processes, _stop)

@@ -132,6 +132,9 @@ class Command(ActionCommand):
             write("\n")
             results = [(name, "yes" if works else "NO") for name, works in report["tried"].items()]
             self.write_table(("TRIED", "WORKS"), results)
+        for name, sign in report["signs"].items():
+            write(f"\nThe failover guard ({printable(name)}) goes by {sign['goes_by']}.")
+            write(f"That cannot see {sign['cannot_see']}.")
         if clocks["best"]:
             write("\n")
             rows = [

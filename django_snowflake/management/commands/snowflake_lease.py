@@ -5,7 +5,6 @@ from django.core.management.base import CommandError, CommandParser
 
 from ... import conf
 from ...db.connections import Database
-from ...db.session import create_sql
 from ...leases.pool import open_pool, wait_until
 from ...leases.survey import holders
 from ...leases.table import COLUMNS, RESERVED, row_name, shard_row
@@ -92,7 +91,7 @@ class Command(ActionCommand):
         config = conf.get()
         if sql:
             dialect = Database(config.lease_database, config.lease_timeout).dialect
-            self.stdout.write(f"{create_sql(dialect, config.lease_table, COLUMNS)};")
+            self.stdout.write(f"{dialect.create_sql(config.lease_table, COLUMNS)};")
             return
         with open_pool() as pool:
             pool.create_table()

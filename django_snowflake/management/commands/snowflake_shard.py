@@ -4,7 +4,6 @@ from django.core.management.base import CommandError, CommandParser
 from django.db import Error
 
 from ... import conf
-from ...db.session import create_sql
 from ...sharding import inventory, record
 from ...sharding.keys import databases, shards_of
 from ...sharding.moving import Move
@@ -67,11 +66,11 @@ class Command(ActionCommand):
     def do_init(self, *, sql: bool, **options: object) -> None:
         """Record the shards in each database, for a site whose application role may not."""
         if sql:
-            for alias in dict.fromkeys((*databases(), conf.get().lease_database)):
-                dialect = record.RecordDatabase(alias, 0).dialect
-                self.stdout.write(
-                    f"-- In {alias}:\n{create_sql(dialect, record.TABLE, record.COLUMNS)};"
-                )
+            config = conf.get()
+            for alias in dict.fromkeys((*databases(), config.lease_database)):
+                database = record.RecordDatabase(alias, config.lease_timeout)
+                statement = database.create_sql(record.TABLE, record.COLUMNS, config.schema)
+                self.stdout.write(f"-- In {alias}:\n{statement};")
             return
         for alias in databases():
             record.require(alias, None)

@@ -10,7 +10,6 @@ from django.db import connections
 from ... import conf
 from ...core.errors import WorkerUnavailable
 from ...core.text import pasted_id
-from ...db.session import create_sql
 from ...tickets import maintenance
 from ...tickets.issuing import check_name
 from ...tickets.stored import fields_by_sequence
@@ -153,7 +152,7 @@ class Command(ActionCommand):
             database = TicketDatabase(alias, config.lease_timeout)
             if sql:
                 self.stdout.write(
-                    f"-- In {alias}:\n{create_sql(database.dialect, TABLE, COLUMNS)};"
+                    f"-- In {alias}:\n{database.create_sql(TABLE, COLUMNS, config.schema)};"
                 )
                 continue
             with database.table() as table:

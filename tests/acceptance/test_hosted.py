@@ -1,0 +1,211 @@
+"""Servers that hide, forbid or do what hosted ones do. No guard may stop the site or go blind."""
+
+import json
+import time
+
+import pytest
+
+from django_snowflake import decode, next_id
+from django_snowflake.tickets import next_ticket, next_tickets
+from tests.support import hosted, writers
+from tests.support.process import RemoteError, together
+from tests.support.releases import release_env
+from tests.support.servers import MariaDB, MySQL, Postgres
+from tests.support.site import Site
+
+FENCED = "To keep clear of forgotten leases"
+SKIPPED = "may have lost writes, and skipped"
+MAY_REPEAT = "tickets may repeat"
+
+
+def limit(cluster, revoked):
+    """Have the site use a role that lacks some functions. Returns the owner's settings."""
+    site = cluster.site
+    site.use(hosted.limited_role(cluster.primary, site.database, f"FUNCTION {revoked}"))
+    return site.database
+
+
+def started(site, **env):
+    """A process that has read the settings, so that a test may change them."""
+    process = site.process(**env)
+    process.wait_until_started()
+    return process
+
+
+def signs(site):
+    return json.loads(site.manage("snowflake", "doctor", "--json"))["signs"]
+
+
+def is_dated_ahead(process):
+    return process(lambda: decode(next_id()).created_at.timestamp() > time.time() + 1)
+
+
+def test_neon_works_wakes_unnoticed_and_has_its_restore_noticed(tmp_path):
+    with hosted.neon_like() as server, Site(tmp_path, server.new_database()) as site:
+        assert not server.sql("SELECT FROM pg_stat_replication", site.database["NAME"])
+        site.use(hosted.limited_role(server, site.database, f"FUNCTION {hosted.WAL_FUNCTIONS}"))
+        site.snowflake(TICKET_BLOCK=1, LEASE_TIMEOUT=2)
+        site.migrate()
+        assert site.process()(lambda: next_id() and next_ticket("t")) == 1
+        assert signs(site)["leases"]["goes_by"] == "Neon's timeline ID"
+
+        server.restart()
+        hosted.await_standby(server)
+        woken = site.process()
+        assert (is_dated_ahead(woken), woken(next_ticket, "t"), woken.log) == (False, 2, "")
+
+        hosted.set_branch(server, "b" * 32)
+        restored = site.process()
+        assert is_dated_ahead(restored)
+        with pytest.raises(RemoteError, match="failed over or restored"):
+            restored(next_ticket, "t")
+        site.manage("snowflake_ticket", "resume", "--skip", 10)
+        assert site.process()(next_ticket, "t") == 13
+
+
+@pytest.mark.parametrize("revoked", ["pg_walfile_name", "pg_control_system"])
+def test_a_failover_is_noticed_without_the_timeline(cluster, revoked):
+    site = cluster.site
+    limit(cluster, revoked)
+    site.snowflake(LEASE_POOL="0", TICKET_BLOCK=1, TICKET_SKIP=100)
+    assert site.process()(next_tickets, "t", 16)[-1] == 16
+    assert {sign["goes_by"] for sign in signs(site).values()} == {"the server's start time"}
+    cluster.lag()
+    old = writers.start(site, 1)
+    assert old[0](next_tickets, "t", 5) == [17, 18, 19, 20, 21]
+    writers.await_long_leases(old, 2)
+    stalled = started(site)
+    cluster.lose()
+    ticks = stalled(lambda: [time.sleep(0.002) or next_id() >> 12 for _ in range(200)])
+    assert stalled(next_ticket, "t") == 117
+    assert not set(ticks) & set(writers.ticks(old[0]))
+    assert FENCED in stalled.log + old[0].log
+
+
+def test_without_the_timeline_a_restart_stops_no_ticket_and_says_what_is_unguarded(cluster):
+    site = cluster.site
+    limit(cluster, hosted.WAL_FUNCTIONS)
+    site.snowflake(TICKET_BLOCK=1)
+    assert site.process()(next_ticket, "t") == 1
+    assert MAY_REPEAT in site.manage("snowflake", "doctor")
+    cluster.primary.restart()
+    processes = site.processes(3)
+    assert sorted(together(processes, next_ticket, "t")) == [2, 3, 4]
+    assert sum(process.log.count(MAY_REPEAT) for process in processes) == 1
+
+
+@pytest.mark.parametrize("owner_first", [True, False])
+def test_roles_with_different_rights_see_the_same_server(cluster, owner_first):
+    site = cluster.site
+    site.snowflake(TICKET_BLOCK=1)
+    owner = started(site)
+    limit(cluster, "pg_control_system")
+    both = [owner, started(site)][:: 1 if owner_first else -1]
+    assert [process(next_ticket, "t") for process in both * 2] == [1, 2, 3, 4]
+    assert not any(map(is_dated_ahead, both * 2))
+    assert [process.log for process in both] == ["", ""]
+
+
+@pytest.mark.parametrize("revoked", [None, "pg_control_system"])
+def test_upgrading_from_1_1_sets_no_fence_and_stops_no_ticket(cluster, revoked):
+    site = cluster.site
+    cluster.primary.sql("DROP TABLE django_snowflake_lease", cluster.name)
+    site.snowflake(TICKET_BLOCK=1)
+    owner = started(site)
+    if revoked:
+        limit(cluster, revoked)
+    released = release_env(site, "1.1")
+    processes = [site.process(**released), site.process(), owner] * 2
+    assert [p(lambda: next_id() and next_ticket("t")) for p in processes] == [1, 2, 3, 4, 5, 6]
+    site.env |= released
+    assert "No problems found" in site.manage("snowflake", "doctor")
+    assert not is_dated_ahead(site.process())
+    assert {process.log for process in processes} == {""}
+
+
+def test_release_1_1_goes_on_after_a_skip_and_keeps_behind_a_fence_that_it_could_not_set(cluster):
+    site = cluster.site
+    cluster.primary.sql("DROP TABLE django_snowflake_lease", cluster.name)
+    limit(cluster, hosted.WAL_FUNCTIONS)
+    site.snowflake(TICKET_BLOCK=1, LEASE_TTL=60)
+    old = started(site, **release_env(site, "1.1"))
+    site.snowflake(TICKET_SKIP=100)
+    assert site.process()(lambda: next_id() and next_ticket("t")) == 1
+    cluster.primary.restart()
+    assert site.process()(lambda: next_id() and next_ticket("t")) == 102
+    assert (old(next_ticket, "t"), is_dated_ahead(old)) == (103, True)
+
+
+def test_upgrading_from_1_0_on_a_former_standby_sets_no_fence(cluster):
+    cluster.primary.sql("DROP TABLE django_snowflake_lease", cluster.name)
+    cluster.lag()
+    cluster.lose()
+    cluster.site.process(**release_env(cluster.site, "1.0"))(next_id)
+    assert not is_dated_ahead(cluster.site.process())
+
+
+def test_a_standby_that_missed_even_the_table_is_noticed(cluster):
+    cluster.primary.sql("DROP TABLE django_snowflake_lease", cluster.name)
+    cluster.lag()
+    cluster.lose()
+    assert is_dated_ahead(cluster.site.process())
+
+
+def test_truncating_and_restoring_the_data_is_noticed(cluster):
+    site, server = cluster.site, cluster.primary
+    site.snowflake(TICKET_BLOCK=1, TICKET_SKIP=100, LEASE_TTL=60)
+    assert site.process()(next_ticket, "t") == 1
+    server.dump(cluster.name)
+    assert site.process()(lambda: next_id() and next_ticket("t")) == 2
+    server.sql("TRUNCATE django_snowflake_lease, django_snowflake_ticket", cluster.name)
+    server.restore(cluster.name, "--data-only")
+    process = site.process()
+    assert (is_dated_ahead(process), process(next_ticket, "t")) == (True, 102)
+
+
+@pytest.mark.parametrize("kind", [Postgres, MariaDB])
+def test_with_ticket_skip_a_server_moves_on_once_however_many_race(cluster):
+    site = cluster.site
+    site.snowflake(TICKET_BLOCK=1, TICKET_SKIP="1,000")
+    survivor = site.process()
+    survivor(lambda: (next_tickets("t", 8), next_ticket("idle")))
+    cluster.lag()
+    assert survivor(lambda: [next_tickets("t", 32)[-1], next_ticket("lost")]) == [40, 1]
+    cluster.lose()
+    racers = [survivor, *site.processes(5)]
+    assert sorted(together(racers, next_ticket, "t")) == list(range(1009, 1015))
+    assert site.process()(lambda: [next_ticket("idle"), next_ticket("lost")]) == [1002, 1001]
+    assert sum(process.log.count(f"{SKIPPED} 1000") for process in racers) == 1
+    assert "No ticket server has stopped" in site.manage("snowflake_ticket", "resume", "--skip", 5)
+
+
+def test_racing_processes_skip_once_for_a_new_start_time_and_outlast_a_dead_claim(cluster):
+    site = cluster.site
+    limit(cluster, hosted.WAL_FUNCTIONS)
+    site.snowflake(TICKET_BLOCK=1, TICKET_SKIP=1000)
+    racers = site.processes(6)
+    assert sorted(together(racers, next_ticket, "t")) == list(range(1, 7))
+    cluster.primary.restart()
+    cluster.primary.sql(
+        "INSERT INTO django_snowflake_ticket VALUES "
+        "('#skipping', EXTRACT(EPOCH FROM now()) * 1000 + 1000, '')",
+        cluster.name,
+    )
+    assert sorted(together(racers, next_ticket, "t")) == list(range(1007, 1013))
+
+
+@pytest.mark.parametrize("kind", [MariaDB, MySQL])
+def test_optimize_table_stops_no_ticket_but_a_restore_does(cluster):
+    site, server = cluster.site, cluster.primary
+    site.snowflake(TICKET_BLOCK=1, LEASE_TIMEOUT=2)
+    assert site.process()(next_ticket, "t") == 1
+    server.dump(cluster.name)
+    time.sleep(1.1)  # A table's creation time is in whole seconds.
+    server.sql("OPTIMIZE TABLE django_snowflake_ticket", cluster.name)
+    assert site.process()(next_ticket, "t") == 2
+    time.sleep(1.1)
+    server.restore(cluster.name)
+    for _ in ("before a restart", "after it"):
+        with pytest.raises(RemoteError, match="failed over or restored"):
+            site.process()(next_ticket, "t")
+        server.restart()
