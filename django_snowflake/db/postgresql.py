@@ -29,11 +29,14 @@ _TIMELINE = (
 _STARTED = "(EXTRACT(EPOCH FROM pg_postmaster_start_time()) * 1000000)::bigint"
 # Ways to ask which server this is, whether it has replayed a log, and when it started. Hosted and
 # compatible databases may lack those functions or forbid them, so each way asks for less.
-_SERVER_SIGNS = (
-    f"{_TIMELINE}, pg_last_wal_replay_lsn() IS NOT NULL, {_STARTED}",
-    f"'{UNKNOWN_SERVER}', false, {_STARTED}",
-    f"'{UNKNOWN_SERVER}', false, ''",
-)
+_SERVER_SIGNS = [
+    f"{server}, {started}"
+    for server in (
+        f"{_TIMELINE}, pg_last_wal_replay_lsn() IS NOT NULL",
+        f"'{UNKNOWN_SERVER}', false",
+    )
+    for started in (_STARTED, "''")
+]
 _UNSUPPORTED = ("0A000", "42501", "42883", "55000")
 _first_way_that_works: dict[str, int] = {}  # By alias.
 
@@ -115,14 +118,15 @@ class PostgreSQLSession(Session):
         except DatabaseError as error:
             if self.dialect.fault(error) != "denied":
                 raise
-            return f"{schema}.{table}"
+            return table if self.exists(table) else f"{schema}.{table}"
         schemas = writable.split(",") if writable else []
         if wanted != "public" and {wanted, "public"} <= set(schemas):
             raise Refused(
                 f"The database {self.alias!r} has a table {table} in both {wanted} and public, "
                 "where releases before 1.2 put it, so processes may disagree. Stop them, keep the "
                 "one that is in use, and drop the other. For tickets, then run `manage.py "
-                "snowflake_ticket sync SEQUENCE --above N` past the numbers of both."
+                "snowflake_ticket sync SEQUENCE --above N` past the numbers of both. If the one "
+                "in public is another project's, revoke this role's UPDATE on it instead."
             )
         if wanted not in schemas:
             wanted = "public" if in_public == "t" else next(iter(schemas), wanted)

@@ -3,13 +3,13 @@
 import logging
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import TypeVar
 
 from ..conf import Config
 from ..core.text import MAX_ID
 from ..db.identity import Identity, Loss
-from ..db.session import Refused
-from .table import MARKS, ORIGIN, SKIPPING, Forgetful, Row, TicketTable, losses
+from .table import FORGOTTEN, ORIGIN, SKIPPING, Forgetful, Row, TicketTable, losses
 
 T = TypeVar("T")
 
@@ -30,10 +30,13 @@ def moving_on(table: TicketTable, config: Config, attempt: Callable[[], T]) -> T
                 time.sleep(0.01)
                 continue
             if Loss.LIKELY in found.values() and config.ticket_skip is None:
+                if not identity.marks:  # On MySQL, a later OPTIMIZE TABLE would hide the restore.
+                    for row in (rows[name] for name in found if rows[name].note != FORGOTTEN):
+                        table.swap(row, replace(row, note=FORGOTTEN))
                 raise
         # Each claim leaves a new number behind, so only a process with fresh rows can win one.
         if found and table.swap(claim, mine := Row(SKIPPING, now + ttl)):
-            skip = (config.ticket_skip or 0) * len(config.ticket_servers)
+            skip = (config.ticket_skip or 0) * max(1, table.own_header().place.count)
             move_on(table, identity, {name: rows[name].high_water + skip for name in found})
             table.swap(mine, Row(SKIPPING, now))
             _log(table.alias, config.ticket_skip)
@@ -41,12 +44,14 @@ def moving_on(table: TicketTable, config: Config, attempt: Callable[[], T]) -> T
 
 def move_on(table: TicketTable, identity: Identity, targets: Mapping[str, int]) -> None:
     """Take sequences past their targets, and record the server as the one that holds them."""
-    if used_up := [name for name, above in targets.items() if above >= MAX_ID]:
-        raise Refused(f"That would use up the sequence {used_up[0]!r}. Skip fewer numbers.")
+    rows = table.rows()
     # The record is written last, so that a skip which is cut short is done again.
     for name in sorted(targets, key=lambda name: name == ORIGIN):
-        table.advance(name, targets[name], identity.text)
-    table.record_marks(identity, table.rows(*MARKS))
+        before = Identity(rows[name].note if name in rows else "")
+        # A role that cannot read the timeline leaves it on record for those that can.
+        keeps_note = before.has_timeline and not identity.loss_since(before)
+        table.advance(name, min(targets[name], MAX_ID), None if keeps_note else identity.text)
+    table.record_marks(identity, rows)
 
 
 def _log(alias: str, skip: int | None) -> None:
@@ -59,5 +64,9 @@ def _log(alias: str, skip: int | None) -> None:
         )
     else:
         logger.warning(
-            "Ticket server %r may have lost writes, and skipped %d numbers.", alias, skip
+            "Ticket server %r may have lost writes, and skipped %d numbers. If a backup from "
+            "before an earlier skip was restored, that is too few: run `manage.py snowflake_ticket "
+            "sync SEQUENCE --above N`.",
+            alias,
+            skip,
         )

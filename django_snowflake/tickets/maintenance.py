@@ -6,8 +6,9 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from ..conf import Config
+from ..core.text import MAX_ID
 from ..db.session import Refused
-from .failover import move_on
+from .failover import move_on, moving_on
 from .server import Server
 from .stored import fields_by_sequence, highest
 from .table import FORMAT, ORIGIN, RETIRED, ROSTER, VACANT, Place, Row, TicketDatabase, TicketTable
@@ -60,6 +61,8 @@ def resume(config: Config, skip: int) -> dict[str, list[str]]:
                 name: max(high_waters.get(name, 0), stored) + skip * len(config.ticket_servers)
                 for name, stored in (highest_by_sequence(sorted(names)) if names else {}).items()
             }
+            if used_up := [name for name, above in targets.items() if above >= MAX_ID]:
+                raise Refused(f"That would use up the sequence {used_up[0]!r}. Skip fewer numbers.")
             move_on(table, table.identity(), targets | {ORIGIN: 0})
             resumed[alias] = sorted(names)
     return resumed
@@ -112,8 +115,10 @@ def reconfigure(config: Config, retired: Sequence[str], *, force: bool) -> list[
             )
 
         highest_values = Counter(highest_by_sequence())
-        for table in tables.values():
-            highest_values |= Counter(table.high_waters())
+        for table in (table for table in tables.values() if table.header()):
+            if not table.stopped():  # It may have restarted since the last ticket, and owe a skip.
+                moving_on(table, config, table.check_unchanged)
+            highest_values |= Counter(table.high_waters() | {ORIGIN: table.origin().high_water})
         for alias in listed:
             for name, above in highest_values.items():
                 tables[alias].advance(name, above)

@@ -159,12 +159,15 @@ class TicketTable:
         found = losses(self.identity(), rows) if rows else {}
         return [name for name, loss in found.items() if loss == Loss.LIKELY]
 
-    def check_can_grant(self) -> None:
-        """Raise what take() would, but use up no number."""
+    def check_unchanged(self) -> None:
         identity, rows = self.identity(), self.rows()
         if found := losses(identity, rows):
             raise Forgetful(self.alias, max(found, key=lambda name: name != ORIGIN))
         self.record_marks(identity, rows)
+
+    def check_can_grant(self) -> None:
+        """Raise what take() would, but use up no number."""
+        self.check_unchanged()
         if used_up := [name for name, last in self.high_waters().items() if last == MAX_ID]:
             raise _used_up(used_up[0])
         # These change nothing, but need the rights to update and to insert.

@@ -209,3 +209,32 @@ def test_optimize_table_stops_no_ticket_but_a_restore_does(cluster):
         with pytest.raises(RemoteError, match="failed over or restored"):
             site.process()(next_ticket, "t")
         server.restart()
+    server.sql("OPTIMIZE TABLE django_snowflake_ticket", cluster.name)
+    assert "failed over or restored" in site.refusal("snowflake", "doctor")
+
+
+def test_a_restart_leaves_the_timeline_on_record_and_minds_no_used_up_sequence(cluster):
+    site = cluster.site
+    site.snowflake(TICKET_BLOCK=1, LEASE_TIMEOUT=2)
+    owner = started(site)
+    assert owner(next_ticket, "t") == 1
+    site.manage("snowflake_ticket", "sync", "spent", "--above", 2**63 - 1)
+    limit(cluster, "pg_control_system")
+    cluster.primary.restart()
+    assert site.process()(next_ticket, "t") == 2
+    cluster.lag()
+    cluster.lose()
+    with pytest.raises(RemoteError, match="failed over or restored"):
+        owner(next_ticket, "t")
+
+
+def test_a_server_that_is_replaced_after_a_restart_skips_first(cluster):
+    site = cluster.site
+    database = limit(cluster, hosted.WAL_FUNCTIONS)
+    site.snowflake(TICKET_BLOCK=1, TICKET_SKIP=1000)
+    assert site.process()(next_ticket, "t") == 1
+    cluster.primary.restart()
+    site.settings(DATABASES={"default": database, "new": cluster.primary.new_database()})
+    site.snowflake(TICKET_SERVERS="new")
+    site.manage("snowflake_ticket", "reconfigure")
+    assert site.process()(lambda: [next_ticket("t"), next_ticket("lost")]) == [1002, 1001]

@@ -27,6 +27,7 @@ def sql(site, postgresql):
     ("revoked", "sign"),
     [
         ("pg_stat_activity, pg_stat_replication, pg_database, pg_class, pg_extension", "timeline"),
+        ("FUNCTION pg_postmaster_start_time", "timeline"),
         ("FUNCTION pg_current_wal_lsn", "start time"),
         ("FUNCTION pg_control_system, pg_postmaster_start_time", "table alone"),
     ],
@@ -72,6 +73,15 @@ def test_a_table_that_the_role_cannot_reach_is_not_made_again(site, postgresql, 
     with pytest.raises(RemoteError, match="denied access"):
         site.process()(next_ticket, "t")
     assert sql(TABLES) == [("public.django_snowflake_ticket",)]
+
+
+def test_a_table_in_public_is_found_without_the_catalog(site, postgresql, sql):
+    site.snowflake(TICKET_BLOCK=1)
+    site.process()(next_ticket, "t")
+    site.use(limited_role(postgresql, site.database, "pg_class"))
+    sql(f"CREATE SCHEMA shop AUTHORIZATION {site.database['NAME']}")
+    site.snowflake(LEASE_TABLE="shop.leases")
+    assert site.process()(next_ticket, "t") == 2
 
 
 def test_a_second_table_of_an_earlier_release_is_refused(site, sql):
