@@ -1,18 +1,21 @@
 """The admin, for sharded models. Each page works on one database."""
 
-import re
-from collections.abc import Iterator
+import logging
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from copy import copy
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import urlsplit
 
 from django.contrib import admin, messages
 from django.contrib.admin.views.main import ChangeList
-from django.core.exceptions import ValidationError
-from django.db import OperationalError
+from django.core.exceptions import PermissionDenied, ValidationError
+from django.db import OperationalError, connections
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDict
+from django.template.response import TemplateResponse
+from django.urls import reverse
+from django.utils.html import format_html_join
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
@@ -24,6 +27,8 @@ from .keys import databases, shard_map
 from .routers import admin_database
 
 __all__ = ["ShardedAdmin"]
+
+logger = logging.getLogger("django_snowflake")
 
 _SESSION_KEY = "django_snowflake_database"
 
@@ -77,21 +82,70 @@ class ShardedAdmin(SnowflakeAdmin):
         return gettext("%(shard)s, in the database %(database)s") % where
 
     def changelist_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-        # Django's links to "all" drop every parameter, so the session remembers this one.
-        alias = request.GET.get("database") or request.session.get(_SESSION_KEY)
-        alias = alias if alias in databases() else databases()[0]
-        if request.method == "GET" and self.has_view_or_change_permission(request):
-            alias = self._database_to_search(request, alias)
-        request.session[_SESSION_KEY] = alias
-        with _working_on(alias):
-            return super().changelist_view(request, *args, **kwargs)
+        if not self.has_view_or_change_permission(request):
+            raise PermissionDenied
+        named, aliases = request.GET.get("database"), databases()
+        if named is None and len(aliases) == 1:
+            named = aliases[0]
+        # Django's links to "all" drop every parameter, so the session suggests where they lead.
+        # It is shared by every tab, so a page never acts on anything but its own URL.
+        alias = next(
+            a for a in (named, request.session.get(_SESSION_KEY), *aliases) if a in aliases
+        )
+        if request.method not in ("GET", "HEAD"):
+            if alias != named:
+                message = gettext(
+                    "Nothing was changed, since the page named no database. Try again."
+                )
+                self.message_user(request, message, messages.ERROR)
+        else:
+            alias = self._database_to_search(request, alias, quietly=alias != named)
+        if alias != named:
+            return HttpResponseRedirect(_in_database(request.get_full_path(), alias))
+        response = self._view_of(alias, super().changelist_view, request, *args, **kwargs)
+        if response.status_code == 200:
+            request.session[_SESSION_KEY] = alias
+        return response
 
-    def _database_to_search(self, request: HttpRequest, shown: str) -> str:
+    def _view_of(
+        self,
+        alias: str | None,
+        view: Callable[..., HttpResponse],
+        request: HttpRequest,
+        *args: Any,
+        **kwargs: Any,
+    ) -> HttpResponse:
+        """A page that works on one database, and names it."""
+        is_known, alias = bool(alias), alias or databases()[0]
+        try:
+            with _working_on(alias):
+                response = view(request, *args, **kwargs)
+        except OperationalError:
+            if connections[alias].connection and connections[alias].is_usable():
+                raise
+            logger.exception("The admin could not reach the database %r.", alias)
+            return self._unreachable(request, alias)
+        if is_known and isinstance(response, TemplateResponse) and response.context_data:
+            named = gettext("In the database %s") % alias
+            response.context_data["subtitle"] = response.context_data.get("subtitle") or named
+        return response
+
+    def _unreachable(self, request: HttpRequest, alias: str) -> HttpResponse:
+        name = f"admin:{self.opts.app_label}_{self.opts.model_name}_changelist"
+        url = reverse(name, current_app=self.admin_site.name)
+        links = [(_in_database(url, each), each) for each in databases()]
+        context = self.admin_site.each_context(request) | {
+            "title": gettext("The database %s cannot be reached") % alias,
+            "content": format_html_join(" ", '<a class="button" href="{}">{}</a>', links),
+        }
+        return TemplateResponse(request, "admin/base_site.html", context, status=503)
+
+    def _database_to_search(self, request: HttpRequest, shown: str, *, quietly: bool) -> str:
         """Go to a database that has a match if this one has none, and name any others."""
         if not (term := request.GET.get("q", "").strip()):
             return shown
         quiet = copy(request)  # The search that follows gives its own warnings.
-        quiet.GET, matching = QueryDict(), []
+        quiet.GET, matching, notes = QueryDict(), [], []
         for alias in databases():
             with _working_on(alias):
                 try:
@@ -99,12 +153,13 @@ class ShardedAdmin(SnowflakeAdmin):
                         matching.append(alias)
                 except (OperationalError, SnowflakeError):
                     message = gettext("The database %s could not be searched.") % alias
-                    self.message_user(request, message, messages.WARNING)
-        shown = matching[0] if matching and shown not in matching else shown
-        if others := [alias for alias in matching if alias != shown]:
-            self.message_user(
-                request, gettext("There are also matches in: %s.") % ", ".join(others)
-            )
+                    notes.append((message, messages.WARNING))
+        if matching and shown not in matching:
+            return matching[0]
+        if others := ", ".join(alias for alias in matching if alias != shown):
+            notes.append((gettext("There are also matches in: %s.") % others, messages.INFO))
+        for note in () if quietly else notes:  # The page that it leads to will say them.
+            self.message_user(request, *note)
         return shown
 
     def changeform_view(
@@ -114,23 +169,31 @@ class ShardedAdmin(SnowflakeAdmin):
         if (key := sharded_id(self.model)) and (not object_id or "_saveasnew" in request.POST):
             alias = _database_of(key.key_field, request.POST.get(key.key_field.name, "").strip())
         try:
-            with _working_on(alias):
-                response = super().changeform_view(request, object_id, *args, **kwargs)
+            view = super().changeform_view
+            response = self._view_of(alias, view, request, object_id, *args, **kwargs)
         except ShardMismatch as error:  # From an inline, or from the project's own save_model().
             self.message_user(request, str(error), messages.ERROR)
             return HttpResponseRedirect(request.get_full_path())
         if alias and isinstance(response, HttpResponseRedirect):  # Show the row that was saved.
             request.session[_SESSION_KEY] = alias
-            response["Location"] = re.sub(
-                r"(?<=[?&]database=)[^&]*", quote(alias), response["Location"]
-            )
+            address = urlsplit(response["Location"])
+            if QueryDict(address.query).get("database", alias) != alias:
+                # The other list's search would lead straight back to it.
+                response["Location"] = _in_database(address.path, alias)
         return response
 
     def delete_view(
         self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any
     ) -> HttpResponse:
-        with _working_on(_database_of(self.opts.pk, object_id)):
-            return super().delete_view(request, object_id, *args, **kwargs)
+        alias = _database_of(self.opts.pk, object_id)
+        return self._view_of(alias, super().delete_view, request, object_id, *args, **kwargs)
+
+
+def _in_database(url: str, alias: str) -> str:
+    path, _mark, query = url.partition("?")
+    parameters = QueryDict(query, mutable=True)
+    parameters["database"] = alias
+    return f"{path}?{parameters.urlencode()}"
 
 
 def _database_of(field: AnyField, value: object) -> str | None:
@@ -141,8 +204,8 @@ def _database_of(field: AnyField, value: object) -> str | None:
 
 
 @contextmanager
-def _working_on(alias: str | None) -> Iterator[None]:
-    token = admin_database.set(alias if alias in databases() else databases()[0])
+def _working_on(alias: str) -> Iterator[None]:
+    token = admin_database.set(alias)
     try:
         yield
     finally:

@@ -9,7 +9,6 @@ from ..core.errors import ShardError, ShardMismatch
 from ..orm.base import AnyField
 from .fields import is_sharded, names_shard, shard_in, sharded_id
 from .keys import shard_map
-from .record import require
 
 
 def named_shards(instance: Model) -> dict[AnyField, int]:
@@ -61,7 +60,7 @@ def home(instance: Model, using: str | None = None) -> str:
 def before_save(sender: type[Model], instance: Model, using: str, **kwargs: object) -> None:
     # Django knows a sender by its id(), which another model can have once a migration's is freed.
     if is_sharded(sender):
-        require(home(instance, using), set(named_shards(instance).values()))
+        home(instance, using)
 
 
 def before_link(

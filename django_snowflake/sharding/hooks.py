@@ -6,13 +6,15 @@ from django import forms
 from django.apps import apps
 from django.core.management.commands import dumpdata, loaddata
 from django.db import models
+from django.db.models import sql
 
 from ..core.wrapping import wrap
-from . import fixtures, validation
+from . import fixtures, query, validation
 
 
 @cache
 def install() -> None:
+    wrap(sql.Query, "get_compiler", query.get_compiler)
     wrap(forms.BaseModelForm, "_post_clean", validation.post_clean)
     wrap(models.ForeignKey, "formfield", validation.formfield)
     wrap(models.ManyToManyField, "formfield", validation.formfield)

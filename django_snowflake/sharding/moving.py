@@ -8,24 +8,24 @@ the target's record, which is written after a verified copy, says that it has th
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from operator import methodcaller
 from typing import Any
 
 from django.core.management import call_command
-from django.db import connections, models, transaction
-from django.db.backends.utils import CursorWrapper
+from django.db import connections
 
 from .. import conf
 from ..core.errors import ShardError
 from ..leases.pool import open_pool
 from ..leases.table import shard_row
+from ..postgres.locks import run_locked
+from . import rows
 from .inventory import missing_tables, shard_sql, sharded_models
 from .keys import databases, shard_map
 from .operations import OneShardFunction
 from .record import RECHECK_SECONDS, ranges, read_record, record_table, roster_alias
 from .routers import joining_database
 
-PROGRESS_SECONDS = 2
-_MOVING = "django_snowflake.moving"  # A session with this setting passes the triggers.
 _REFUSE = """
     CREATE OR REPLACE FUNCTION django_snowflake_refuse() RETURNS trigger LANGUAGE plpgsql AS $$
     BEGIN
@@ -87,6 +87,8 @@ class Move:
                 )
             with self._locked(self.target):
                 if self.shard not in self._prepare_target():
+                    for alias in (self.source, self.target):
+                        rows.check_can_silence_triggers(alias)
                     self._stop_writes()
                     self._copy()
                     self._move_function(self.source, self.target)
@@ -126,7 +128,8 @@ class Move:
             for model in (model for model in missing if model._meta.auto_created not in missing):
                 editor.create_model(model)
         for model in sharded_models():
-            if lacking := set(_columns(model, self.source)) - set(_columns(model, self.target)):
+            wanted, found = (set(rows.columns(model, db)) for db in (self.source, self.target))
+            if lacking := wanted - found:
                 raise ShardError(
                     f"In {self.target!r}, {model._meta.db_table} lacks the column {min(lacking)}. "
                     "Bring both databases to the same schema."
@@ -137,47 +140,24 @@ class Move:
         self.report(f"Stopping writes to shard {self.shard}.")
         with record_table(self.source) as table:
             table.put(f"leaving {self.shard}", self.target)
-        _install_triggers(self.source)
+        self._install_triggers(self.source)
 
     def _copy(self) -> None:
-        with _moving(self.target) as target, connections[self.source].cursor() as source:
-            self._delete(target, self.target)  # What an earlier try may have left.
-            for model in sharded_models():
-                self._copy_table(model, source, target)
-            connections[self.target].check_constraints()
+        with rows.unobserved(self.target) as target, connections[self.source].cursor() as source:
+            rows.delete(target, self.shard)  # What an earlier try may have left.
+            copies = [rows.TableCopy(m, self.shard, source, target) for m in sharded_models()]
+            for copy in copies:
+                self._copy_table(copy)
+            counts = [copy.verify() for copy in copies]
+            rows.check_foreign_keys(target)
+            for copy, count in zip(copies, counts, strict=True):
+                self.report(f"{copy.name}: {count:,} rows copied and verified.")
             # Until every process has learnt this, some may count the shard's rows in the source.
             self._set_held(self.source, held=False)
             time.sleep(RECHECK_SECONDS)
 
-    def _copy_table(
-        self, model: type[models.Model], source: CursorWrapper, target: CursorWrapper
-    ) -> None:
-        name, quote = model._meta.db_table, connections[self.source].ops.quote_name
-        columns = ", ".join(map(quote, _columns(model, self.source)))
-        shard = shard_sql(model, self.source)
-        rows = f"SELECT {columns} FROM {quote(name)} WHERE {shard} = {self.shard}"
-        told_at = time.monotonic()
-        with (
-            source.copy(f"COPY ({rows}) TO STDOUT") as reading,
-            target.copy(f"COPY {quote(name)} ({columns}) FROM STDIN") as writing,
-        ):
-            for count, row in enumerate(reading, 1):
-                writing.write(row)
-                if time.monotonic() > told_at + PROGRESS_SECONDS:
-                    told_at = time.monotonic()
-                    self.report(f"{name}: {count:,} rows so far.")
-        checksum = (
-            "SELECT count(*), sum(('x' || left(md5(r::text), 16))::bit(64)::bigint) "
-            f"FROM ({rows}) r"
-        )
-        source.execute(checksum)
-        target.execute(checksum)
-        if (expected := source.fetchone()) != target.fetchone():
-            raise ShardError(
-                f"The copy of {name} differs from the original, so it was undone. Compare the "
-                "columns' types and the triggers in both databases, and run the move again."
-            )
-        self.report(f"{name}: {expected[0]:,} rows copied and verified.")
+    def _copy_table(self, copy: rows.TableCopy) -> None:
+        copy.run(self.report)
 
     def _move_function(self, source: str, target: str) -> None:
         if conf.get().layout.worker_bits:
@@ -196,13 +176,12 @@ class Move:
             table.put_shards("held", before | {self.shard} if held else before - {self.shard})
 
     def _clear_source(self) -> None:
-        _install_triggers(self.target)
+        self._install_triggers(self.target)
         with record_table(roster_alias(self.target)) as keeper:
             for alias in (self.target, self.source):
                 keeper.put_shards(f"roster {alias}", read_record(alias).held)
         self.report(f"Deleting shard {self.shard} from {self.source}.")
-        with _moving(self.source) as cursor:
-            self._delete(cursor, self.source)
+        self._delete(self.source)
         with record_table(self.source) as table:
             table.remove(f"leaving {self.shard}")
 
@@ -211,57 +190,37 @@ class Move:
             if self.shard in read_record(other).held:
                 raise ShardError(f"Shard {self.shard} has arrived. Finish with --to {other}.")
             self.report(f"Cancelling the move to {other}.")
-            with _moving(other) as cursor:
-                self._delete(cursor, other)
+            self._delete(other)
             self._move_function(other, self.source)
             self._set_held(self.source, held=True)
-            _install_triggers(self.source, reopening=self.shard)
+            self._install_triggers(self.source, reopening=self.shard)
             with record_table(self.source) as table:
                 table.remove(f"leaving {self.shard}")
 
-    def _delete(self, cursor: CursorWrapper, alias: str) -> None:
+    def _delete(self, alias: str) -> None:
+        with rows.unobserved(alias) as cursor:
+            rows.delete(cursor, self.shard)
+            rows.check_foreign_keys(cursor)
+
+    def _install_triggers(self, alias: str, reopening: int | None = None) -> None:
+        """Have a database refuse writes to any shard but its own, whatever map a process has.
+
+        A table's lock waits for the transactions that have written to it.
+        """
+        record, connection = read_record(alias), connections[alias]
+        writable = record.held - (record.leaving.keys() - {reopening})
+        spans = ",".join(f"[{first},{last}]" for first, last in ranges(writable))
+        with connection.cursor() as cursor:
+            cursor.execute(_REFUSE)
         for model in sharded_models():
-            table = connections[alias].ops.quote_name(model._meta.db_table)
-            cursor.execute(f"DELETE FROM {table} WHERE {shard_sql(model, alias)} = {self.shard}")
-
-
-@contextmanager
-def _moving(alias: str) -> Iterator[CursorWrapper]:
-    with transaction.atomic(alias), connections[alias].cursor() as cursor:
-        cursor.execute(f"SET LOCAL {_MOVING} = on")
-        cursor.execute("SET LOCAL synchronous_commit = on")
-        yield cursor
-
-
-def _columns(model: type[models.Model], alias: str) -> list[str]:
-    """The table's real columns. A many-to-many table's key is a counter, and is given anew."""
-    with connections[alias].cursor() as cursor:
-        cursor.execute(
-            "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass(%s) AND attnum > 0 "
-            "AND NOT attisdropped AND attgenerated = '' ORDER BY attnum",
-            [connections[alias].ops.quote_name(model._meta.db_table)],
-        )
-        counter = model._meta.pk.column if model._meta.auto_created else None
-        return [name for (name,) in cursor.fetchall() if name != counter]
-
-
-def _install_triggers(alias: str, reopening: int | None = None) -> None:
-    """Have a database refuse writes to any shard but its own, whatever map a process has.
-
-    Replacing a table's trigger waits for the transactions that have written to it.
-    """
-    record = read_record(alias)
-    writable = record.held - (record.leaving.keys() - {reopening})
-    spans = ",".join(f"[{first},{last}]" for first, last in ranges(writable))
-    with connections[alias].cursor() as cursor:
-        cursor.execute(_REFUSE)
-        for model in sharded_models():
-            table = connections[alias].ops.quote_name(model._meta.db_table)
-            for row, events in (("NEW", "INSERT OR UPDATE"), ("OLD", "UPDATE OR DELETE")):
-                cursor.execute(
-                    f"CREATE OR REPLACE TRIGGER django_snowflake_{row} BEFORE {events} ON {table} "
-                    f"FOR EACH ROW WHEN (NOT {shard_sql(model, alias, f'{row}.')} <@ "
-                    f"'{{{spans}}}'::int8multirange "
-                    f"AND current_setting('{_MOVING}', true) IS DISTINCT FROM 'on') "
-                    "EXECUTE FUNCTION django_snowflake_refuse()"
-                )
+            table = rows.quoted_table(model, alias)
+            statements = ";".join(
+                f"CREATE OR REPLACE TRIGGER django_snowflake_{row} BEFORE {events} ON {table} "
+                f"FOR EACH ROW WHEN (NOT {shard_sql(model, alias, f'{row}.')} <@ "
+                f"'{{{spans}}}'::int8multirange "
+                f"AND current_setting('{rows.MOVING}', true) IS DISTINCT FROM 'on') "
+                "EXECUTE FUNCTION django_snowflake_refuse()"
+                for row, events in (("NEW", "INSERT OR UPDATE"), ("OLD", "UPDATE OR DELETE"))
+            )
+            replace = methodcaller("execute", statements)
+            run_locked(connection, [table], "SHARE ROW EXCLUSIVE", replace, self.report)

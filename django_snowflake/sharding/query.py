@@ -1,32 +1,57 @@
 """The last look at a sharded query, when it is known which database will run it."""
 
+from collections.abc import Callable
 from typing import Any
 
-from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import lookups
 from django.db.models.expressions import Col
-from django.db.models.sql import Query
+from django.db.models.sql import DeleteQuery, InsertQuery, Query, UpdateQuery
 from django.db.models.sql.compiler import SQLCompiler
 from django.db.models.sql.where import AND, WhereNode
 
 from ..core.errors import ShardError
 from ..orm.base import Sql
 from ..orm.paths import id_field
-from .conditions import query_shards
-from .fields import names_shard
+from .conditions import Shards, query_shards
+from .fields import is_sharded, names_shard
+from .guards import named_shards
 from .keys import shard_map
 from .record import require
 
 
-class ShardedQuery(Query):
-    chosen: str | None = None  # The alias given to using(), which a subquery would lose.
-
-    def get_compiler(self, using: str | None = None, *args: Any, **kwargs: Any) -> SQLCompiler:
-        if using and not self.subquery:
-            require(connections[using].alias, query_shards(self))
-        compiler: SQLCompiler = super().get_compiler(using, *args, **kwargs)
+def get_compiler(
+    original: Callable[..., SQLCompiler], query: Query, /, *args: object, **kwargs: object
+) -> SQLCompiler:
+    """Refuse a query of shards that its database does not hold. Every query passes here."""
+    compiler = original(query, *args, **kwargs)
+    # Django changes a query's class to update or delete with it, but keeps its attributes.
+    is_ours = "chosen" in vars(query)
+    if not (is_ours or _writes_sharded_rows(query)):
         return compiler
+    if isinstance(query, InsertQuery):
+        shards: Shards = {shard for row in query.objs for shard in named_shards(row).values()}
+    else:
+        shards = query_shards(query)
+    # A subquery is confined by its outer query, and a link that Django deletes by its counter
+    # has been found by a query that was checked.
+    if shards is None and not (compiler.using and is_ours):
+        shards = set()
+    require(compiler.connection.alias, shards)
+    return compiler
+
+
+def _writes_sharded_rows(query: Query) -> bool:
+    """As save() and delete() do, with queries of Django's own. A migration's are let be."""
+    if not (isinstance(query, InsertQuery | UpdateQuery | DeleteQuery) and query.model):
+        return False
+    return query.model.__module__ != "__fake__" and is_sharded(query.model)
+
+
+class ShardedQuery(Query):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.chosen: str | None = None  # The alias given to using(), which a subquery would lose.
 
     def as_sql(self, compiler: SQLCompiler, connection: BaseDatabaseWrapper) -> Sql:
         """Django calls this for a subquery, wherever in the outer query it stands."""
@@ -37,7 +62,6 @@ class ShardedQuery(Query):
                 "rows may be in another. Filter it by a shard of that database or by an OuterRef "
                 "to a sharded ID, or fetch its results first with list()."
             )
-        require(connection.alias, query_shards(self) or ())
         return super().as_sql(compiler, connection)
 
 

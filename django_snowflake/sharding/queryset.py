@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from operator import attrgetter
 from typing import Any, Self, TypeVar
 
-from django.db import connections, models
+from django.db import models
 from django.db.models.query import ModelIterable
 from django.db.models.sql import Query
 
@@ -50,12 +50,6 @@ class ShardedQuerySet(SnowflakeQuerySet[M]):
         if checking_uniqueness.get():
             return any(SnowflakeQuerySet.exists(part) for part in self.per_database())
         return super().exists()
-
-    def delete(self) -> tuple[int, dict[str, int]]:
-        require(connections[self.db].alias, query_shards(self.query))
-        return super().delete()
-
-    delete.queryset_only = True  # type: ignore[attr-defined]
 
     @property
     def _chosen(self) -> str | None:
@@ -156,6 +150,9 @@ class ShardedQuerySet(SnowflakeQuerySet[M]):
 
     def bulk_create(self, objs: Iterable[M], *args: Any, **kwargs: Any) -> list[M]:
         objs = list(objs)
+        # Each database reads the lists of fields, so none of them may be a generator.
+        args = tuple(map(_reusable, args))
+        kwargs = {name: _reusable(value) for name, value in kwargs.items()}
         for alias, group in self._grouped(objs, "bulk_create").items():
             SnowflakeQuerySet.bulk_create(self.using(alias), group, *args, **kwargs)
         return objs
@@ -166,6 +163,7 @@ class ShardedQuerySet(SnowflakeQuerySet[M]):
         # A plain queryset, since update() below cannot see into the CASE expressions.
         plain: models.QuerySet[M] = models.QuerySet(self.model, self.query.chain())
         groups = self._grouped(objs, "bulk_update").items()
+        fields = _reusable(fields)
         return sum(plain.using(db).bulk_update(rows, fields, batch_size) for db, rows in groups)
 
     def _grouped(self, objs: Iterable[M], operation: str) -> dict[str, list[M]]:
@@ -173,7 +171,7 @@ class ShardedQuerySet(SnowflakeQuerySet[M]):
         for obj in objs:
             obj._prepare_related_fields_for_save(operation)  # type: ignore[attr-defined]
             groups[home(obj, self._chosen)].append(obj)
-        for alias, rows in groups.items():
+        for alias, rows in groups.items():  # So that none is written if another would refuse.
             require(alias, {shard for row in rows for shard in named_shards(row).values()})
         return groups
 
@@ -192,8 +190,11 @@ class ShardedQuerySet(SnowflakeQuerySet[M]):
                     f"Updating {name} could take rows out of their shard. Filter by rows of the "
                     "shard that the new value names, or create new rows instead."
                 )
-        require(connections[self.db].alias, shards)
         return super().update(**kwargs)
+
+
+def _reusable(value: Any) -> Any:
+    return list(value) if isinstance(value, Iterator) else value
 
 
 _BY_INSTANCE = Unrouted("The new row has no shard. Set its shard key.")

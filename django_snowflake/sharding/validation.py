@@ -30,10 +30,11 @@ def in_every_database() -> Iterator[None]:
         checking_uniqueness.reset(token)
 
 
-def call_unique_validator(stock: Callable[..., None], *args: object) -> None:
-    """Wraps DRF's."""
+def call_unique_validator(
+    original: Callable[..., None], /, *args: object, **kwargs: object
+) -> None:
     with in_every_database():
-        stock(*args)
+        original(*args, **kwargs)
 
 
 def check_values(instance: models.Model, values: Mapping[str, Any]) -> None:

@@ -8,11 +8,15 @@ import sys
 from pathlib import Path
 
 import pytest
+from django.core.management import call_command
 from playwright.sync_api import expect, sync_playwright
 
 from tests.conftest import on
+from tests.support import sharded
 from tests.support.example import database_env, demo
-from tests.support.servers import program
+from tests.support.remote import app
+from tests.support.servers import free_port, listening, program, wait_for
+from tests.support.site import sqlite
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
@@ -215,3 +219,40 @@ def test_the_pool_page_in_light_and_dark(board, site):
     page.set_viewport_size({"width": 375, "height": 712})
     keep(page, "pool-phone")
     assert page.evaluate("document.documentElement.scrollWidth") == 375
+
+
+def test_two_tabs_of_the_sharded_admin_keep_to_their_own_databases(site, new_database):
+    databases = [
+        new_database("postgresql") if "HOST" in site.database else sqlite(site.folder / name)
+        for name in "ew"
+    ]
+    sharded.set_up(site, *databases, shards={"0-6": "east", "7-13": "west"})
+    site.settings(ALLOWED_HOSTS=["127.0.0.1"], DEBUG=True)
+    site.settings(INSTALLED_APPS=[*site.setting("INSTALLED_APPS"), "django.contrib.staticfiles"])
+    process, port = site.process(), free_port()
+    users = [3] * 113 + [8] * 127
+    process(lambda: len(app.Photo.objects.bulk_create(app.Photo(user_id=n) for n in users)))
+    session = process(lambda: sharded.admin_client().cookies["sessionid"].value)
+    site.process().send(call_command, "runserver", f"127.0.0.1:{port}", "--noreload")
+    wait_for(lambda: listening(port))
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program("chromium"), args=QUIET)
+        url = f"http://127.0.0.1:{port}"
+        context = browser.new_context(base_url=url)
+        context.add_cookies([{"name": "sessionid", "value": session, "url": url}])
+        first, second = context.new_page(), context.new_page()
+        first.goto("/admin/app/photo/")
+        first.locator("#changelist-filter").get_by_role("link", name="west").click()
+        first.go_back()
+        second.goto("/admin/app/photo/?database=west")
+        first.reload()
+        first.locator("#action-toggle").check()
+        first.get_by_text("Select all 113 photos").click()
+        first.locator("select[name=action]").select_option("delete_selected")
+        first.locator("button[name=index]").click()
+        expect(first.get_by_role("heading", name="In the database east")).to_be_visible()
+        keep(first, "sharded-confirmation")
+        first.locator("#content input[type=submit]").click()
+        expect(first.locator(".success")).to_contain_text("113 photos")
+        browser.close()
+    assert process(lambda: sharded.stored(app.Photo)) == [0, 127]

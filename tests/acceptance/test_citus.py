@@ -10,11 +10,11 @@ from django_snowflake import decode, next_id
 from django_snowflake.operations import BackdateIds
 from django_snowflake.postgres import CreateIdFunction
 from django_snowflake.tickets import next_ticket
-from tests.processes.test_drop_in import await_more_rows, start_writing, stop_writing
 from tests.support import writers
 from tests.support.docs import blocks, save
 from tests.support.process import RemoteError, together
 from tests.support.remote import app
+from tests.support.row_writers import await_more_rows, start_writing, stop_writing
 from tests.support.servers import citus_nodes, join_citus
 from tests.support.site import Site
 

@@ -4,7 +4,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from random import Random
 from uuid import UUID
@@ -232,9 +232,12 @@ def test_bulk_methods_split_by_database(run):
         assert (stored(app.Photo), stored(app.Comment)) == ([2, 3], [1, 2])
         for photo in made:
             photo.title = "x"
-        assert photos().bulk_update(made, ["title", "user_id"]) == 3
+        assert photos().bulk_update(made, iter(["title", "user_id"])) == 3
         found = photos().in_bulk([photo.pk for photo in made] + [5, None, 2**63 - 1])
         assert [photo.title for photo in found.values()] == ["x"] * 3
+        fields = {"update_fields": iter(["title"]), "unique_fields": iter(["id"])}
+        photos().bulk_create(made, update_conflicts=True, **fields)
+        assert stored(app.Photo) == [2, 3]
         assert photos().update_or_create(pk=kept.west.pk, defaults={"title": "y"})[1] is False
 
 
@@ -318,11 +321,7 @@ def test_drf(run):
 def test_admin(run):
     @run
     def _():
-        from django.contrib.auth.models import User
-        from django.test import Client
-
-        client, east, west = Client(), kept.east, kept.west
-        client.force_login(User.objects.get_or_create(is_staff=True, is_superuser=True)[0])
+        client, east, west = sharded.admin_client(), kept.east, kept.west
         form = {"user_id": WEST, "comments-INITIAL_FORMS": 0, "comments-TOTAL_FORMS": 1}
         form["comments-0-text"] = "inline"
 
@@ -356,6 +355,35 @@ def test_admin(run):
         assert "exist" in page("photo/nonsense/change/")
         assert "was deleted" in post(f"photo/{west.id}/delete/", post="yes")
         assert (stored(app.Photo), stored(app.Comment)) == ([1, 1], [0, 1])
+
+
+def test_an_admin_page_acts_only_on_the_database_in_its_url(run):
+    @run
+    def _():
+        client, url = sharded.admin_client(), "/admin/app/photo/"
+        everything = {"action": "delete_selected", "select_across": 1}
+        everything["_selected_action"] = kept.east.id
+        assert client.get(f"{url}?o=1")["Location"] == f"{url}?o=1&database=east"
+        client.get(f"{url}?database=west")  # In another tab.
+        for query in ("", "?database=", "?database=default"):
+            refused = client.post(url + query, everything | {"post": "yes"}, follow=True)
+            assert "Nothing was changed" in refused.text
+        assert "In the database east" in client.post(f"{url}?database=east", everything).text
+        client.post(f"{url}?database=east", everything | {"post": "yes"})
+        assert stored(app.Photo) == [0, 1]
+
+
+def test_the_admins_url_says_which_database_a_search_or_a_save_has_led_to(run):
+    @run
+    def _():
+        client, url, east = sharded.admin_client(), "/admin/app/photo/", kept.east.id
+        found = client.get(f"{url}?database=west&q={east}", follow=True)
+        assert found.redirect_chain == [(f"{url}?database=east&q={east}", 302)]
+        form = {"user_id": WEST, "comments-INITIAL_FORMS": 0, "comments-TOTAL_FORMS": 0}
+        add = f"{url}add/?_changelist_filters=database%3Deast%26q%3D{east}"
+        saved = client.post(add, form, follow=True)
+        assert saved.redirect_chain == [(f"{url}?database=west", 302)]
+        assert f"{kept.west.id}/change/" in saved.text
 
 
 def test_each_table_is_only_where_it_belongs(run):
@@ -439,8 +467,36 @@ def generated_query(chance, photo, comment, ids, users):
     return rows(2)
 
 
+READS = [
+    lambda rows: sorted(photo.id for photo in rows),
+    lambda rows: rows.distinct().count(),
+    lambda rows: rows[:5].count(),
+    lambda rows: rows.values("id").annotate(n=models.Count("comments")).count(),
+    lambda rows: rows.exists(),
+]
+
+
+def take_a_shard_away(user):
+    """Leave the west as a move would, while this process keeps its map."""
+    from django_snowflake.sharding import record
+
+    photos(user_id=user).delete()
+    held = record.read_record("west").held
+    set_held(held - {shard_for(user)})
+    return held
+
+
+def set_held(shards):
+    from django_snowflake.sharding import record
+
+    with record.record_table("west") as table:
+        table.put_shards("held", shards)
+    record._known.clear()
+
+
 @pytest.mark.slow
-def test_generated_queries_answer_as_an_unsharded_twin_does_or_refuse(run):
+@pytest.mark.parametrize("stale", [False, True])
+def test_generated_queries_answer_as_an_unsharded_twin_does_or_refuse(run, stale):
     def compare():
         chance, users = Random(0), [EAST, EAST + 1, WEST, WEST + 1]
         app.PlainPhoto.objects.all().delete()
@@ -452,20 +508,27 @@ def test_generated_queries_answer_as_an_unsharded_twin_does_or_refuse(run):
             for text in chance.choices("abc", k=chance.randrange(4)):
                 photo.comments.create(text=text), twin.comments.create(text=text)
         ids, outcomes = [photo.id for photo in made], Counter()
+        kept.held = stale and take_a_shard_away(WEST)
         for seed in range(200):
             plain = generated_query(Random(seed), app.PlainPhoto, app.PlainComment, ids, users)
-            expected = sorted(photo.id for photo in plain)
             rows = generated_query(Random(seed), app.Photo, app.Comment, ids, users)
-            for read in (list, lambda rows: rows.across_shards(chunk_size=2)):
+            for read, sharded_rows in [
+                *((read, rows.all) for read in READS),
+                (READS[0], partial(rows.across_shards, chunk_size=2)),
+            ]:
                 try:
-                    assert sorted(photo.id for photo in read(rows)) == expected, seed
+                    found = read(sharded_rows())
                 except ShardError:
                     outcomes["refused"] += 1
                 else:
-                    outcomes["answered"] += bool(expected)
+                    assert found == read(plain.all()), seed
+                    outcomes["answered"] += bool(found)
         return outcomes
 
-    outcomes = run(compare)
+    try:
+        outcomes = run(compare)
+    finally:
+        run(lambda: stale and set_held(kept.held))
     assert min(outcomes["answered"], outcomes["refused"]) > 50
 
 
@@ -520,11 +583,14 @@ def test_unique_columns_are_validated_in_every_database(run):
     @run
     def _():
         from rest_framework.serializers import ModelSerializer
+        from rest_framework.validators import UniqueValidator
 
         class Serializer(ModelSerializer):
             class Meta:
                 model, fields = app.Invoice, ["user_id", "code"]
 
+        code = Serializer().fields["code"]
+        UniqueValidator(app.Invoice.objects.all())("free", serializer_field=code)
         app.Invoice.objects.create(user_id=WEST, code="taken").full_clean()
         form_class = modelform_factory(app.Invoice, fields=["user_id", "code"])
         for code in ("taken", "free"):

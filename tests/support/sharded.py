@@ -28,3 +28,12 @@ def set_up(site, east, west, layout="sharded", shards=None):
 def stored(model):
     """The databases' own view: how many rows each holds."""
     return [model._base_manager.using(alias).count() for alias in ("east", "west")]
+
+
+def admin_client():
+    from django.contrib.auth.models import User
+    from django.test import Client
+
+    client = Client()
+    client.force_login(User.objects.get_or_create(is_staff=True, is_superuser=True)[0])
+    return client

@@ -1,0 +1,59 @@
+"""Taking locks on tables without holding up the project's writers."""
+
+import time
+from collections.abc import Callable, Collection
+
+from django.db import OperationalError, transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.utils import CursorWrapper
+
+from ..db.postgresql import PostgreSQL
+
+# Writers queue behind a lock that is waiting. This is also under PostgreSQL's deadlock_timeout, so
+# that in a deadlock we give way, and never the writer.
+WAIT_MS = 200
+PAUSE_SECONDS = 0.4
+_GAVE_WAY = ("55P03", "57014", "40P01")
+
+
+def run_locked(
+    connection: BaseDatabaseWrapper,
+    tables: Collection[str],
+    mode: str,
+    work: Callable[[CursorWrapper], object],
+    report: Callable[[str], None],
+) -> None:
+    """Do `work` in a transaction that has locked the quoted `tables`, trying until it gets them."""
+    names, told = ", ".join(tables), ""
+    while True:
+        try:
+            with transaction.atomic(connection.alias), connection.cursor() as cursor:
+                # This lock stops no writer, and a longer wait for it makes autovacuum step aside.
+                cursor.execute("SET LOCAL lock_timeout = '3s'")
+                cursor.execute(f"LOCK TABLE {names} IN SHARE UPDATE EXCLUSIVE MODE")
+                cursor.execute(f"SET LOCAL lock_timeout = {WAIT_MS}")
+                cursor.execute(f"SET LOCAL statement_timeout = {WAIT_MS}")  # For all the tables.
+                cursor.execute(f"LOCK TABLE {names} IN {mode} MODE")
+                cursor.execute("SET LOCAL statement_timeout = 0")
+                work(cursor)
+            return
+        except OperationalError as error:
+            if PostgreSQL().code(error.__cause__ or error) not in _GAVE_WAY:
+                raise
+        if (holders := _holders(connection, tables)) and holders != told:
+            report(f"Waiting for a transaction to end in {connection.alias}: {holders}.")
+            told = holders
+        time.sleep(PAUSE_SECONDS)
+
+
+def _holders(connection: BaseDatabaseWrapper, tables: Collection[str]) -> str:
+    """The processes whose locks have been in the way for the whole wait."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT DISTINCT pid, relation::regclass::text FROM pg_locks JOIN pg_stat_activity "
+            "USING (pid) WHERE granted AND datname = current_database() "
+            "AND relation = ANY(%s::regclass[]) "
+            "AND COALESCE(xact_start < now() - %s * interval '1 ms', true) ORDER BY 1, 2",
+            [list(tables), WAIT_MS],
+        )
+        return ", ".join(f"process {pid} has locked {table}" for pid, table in cursor.fetchall())

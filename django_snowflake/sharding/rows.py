@@ -1,0 +1,168 @@
+"""Copying, comparing and deleting the rows of one shard, unseen by the project's triggers."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from django.db import ProgrammingError, connections, models, transaction
+from django.db.backends.utils import CursorWrapper
+
+from ..core.errors import ShardError
+from .inventory import shard_sql, sharded_models
+
+PROGRESS_SECONDS = 2
+MOVING = "django_snowflake.moving"  # A session with this setting passes our own triggers.
+
+# The triggers and rules of some tables and their partitions, except PostgreSQL's own and ours.
+_TRIGGERS = """
+    WITH tables AS (
+        SELECT COALESCE(part.relid, whole) AS oid
+        FROM unnest(%s::regclass[]) whole LEFT JOIN pg_partition_tree(whole) part ON true
+    )
+    SELECT format('trigger %%I of %%s', tgname, tgrelid::regclass), tgenabled::text FROM pg_trigger
+    WHERE tgrelid IN (SELECT oid FROM tables) AND NOT tgisinternal AND tgenabled <> 'D'
+    AND tgname NOT IN ('django_snowflake_new', 'django_snowflake_old')
+    UNION ALL
+    SELECT format('rule %%I of %%s', rulename, ev_class::regclass), ev_enabled::text FROM pg_rewrite
+    WHERE ev_class IN (SELECT oid FROM tables) AND ev_enabled <> 'D'
+"""
+# For each foreign key from or to some tables, a query for a row that it would not allow.
+_ORPHAN_QUERIES = """
+    SELECT conname, format(
+        'SELECT 1 FROM %%s a WHERE ROW(%%s) IS NOT NULL AND NOT EXISTS '
+        '(SELECT FROM %%s b WHERE ROW(%%2$s) = ROW(%%4$s)) LIMIT 1',
+        conrelid::regclass, string_agg(format('a.%%I', a.attname), ', '),
+        confrelid::regclass, string_agg(format('b.%%I', b.attname), ', ')
+    )
+    FROM pg_constraint, unnest(conkey, confkey) pair(own, other), pg_attribute a, pg_attribute b
+    WHERE contype = 'f' AND convalidated AND conparentid = 0
+    AND ARRAY[conrelid, confrelid] && %s::regclass[]::oid[]
+    AND (a.attrelid, a.attnum, b.attrelid, b.attnum) = (conrelid, own, confrelid, other)
+    GROUP BY conname, conrelid, confrelid
+"""
+
+
+def quoted_table(model: type[models.Model], alias: str) -> str:
+    return connections[alias].ops.quote_name(model._meta.db_table)
+
+
+@contextmanager
+def unobserved(alias: str) -> Iterator[CursorWrapper]:
+    """A transaction whose writes fire no trigger. End it with check_foreign_keys()."""
+    with transaction.atomic(alias), connections[alias].cursor() as cursor:
+        cursor.execute(f"SET LOCAL {MOVING} = on")
+        cursor.execute("SET LOCAL synchronous_commit = on")
+        _silence_triggers(cursor)
+        yield cursor
+
+
+def check_can_silence_triggers(alias: str) -> None:
+    with unobserved(alias):
+        pass
+
+
+def check_foreign_keys(cursor: CursorWrapper) -> None:
+    cursor.db.check_constraints()
+    cursor.execute("SHOW session_replication_role")
+    if cursor.fetchone()[0] != "replica":
+        return
+    # PostgreSQL checks them with triggers of its own, which have been silenced with the others.
+    cursor.execute(_ORPHAN_QUERIES, [_tables(cursor)])
+    for name, query in cursor.fetchall():
+        cursor.execute(query)
+        if cursor.fetchone():
+            raise ShardError(
+                f"In {cursor.db.alias!r}, the move would break the foreign key {name}, since a row "
+                "is related to one outside its shard. Mend that, and run the move again."
+            )
+
+
+def _tables(cursor: CursorWrapper) -> list[str]:
+    return [quoted_table(model, cursor.db.alias) for model in sharded_models()]
+
+
+def _silence_triggers(cursor: CursorWrapper) -> None:
+    cursor.execute(_TRIGGERS, [_tables(cursor)])
+    if not (found := dict(cursor.fetchall())):
+        return
+    where = f"In {cursor.db.alias!r}, the"
+    if unstoppable := [name for name, enabled in found.items() if enabled != "O"]:
+        raise ShardError(
+            f"{where} {unstoppable[0]} is set to ALWAYS or REPLICA, so it would fire for moved "
+            "rows. Set it to a plain ENABLE for the time of the move."
+        )
+    try:
+        cursor.execute("SET LOCAL session_replication_role = replica")
+    except ProgrammingError:
+        raise ShardError(
+            f"{where} {min(found)} would fire for moved rows, and this role may not prevent that. "
+            "As a superuser, run: GRANT SET ON PARAMETER session_replication_role TO the role."
+        ) from None
+
+
+def delete(cursor: CursorWrapper, shard: int) -> None:
+    for model in sharded_models():
+        alias = cursor.db.alias
+        cursor.execute(
+            f"DELETE FROM {quoted_table(model, alias)} WHERE {shard_sql(model, alias)} = {shard}"
+        )
+
+
+def columns(model: type[models.Model], alias: str) -> list[str]:
+    """The table's real columns. A many-to-many table's key is a counter, and is given anew."""
+    with connections[alias].cursor() as cursor:
+        cursor.execute(
+            "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass(%s) AND attnum > 0 "
+            "AND NOT attisdropped AND attgenerated = '' ORDER BY attnum",
+            [quoted_table(model, alias)],
+        )
+        counter = model._meta.pk.column if model._meta.auto_created else None
+        return [name for (name,) in cursor.fetchall() if name != counter]
+
+
+class TableCopy:
+    def __init__(
+        self, model: type[models.Model], shard: int, source: CursorWrapper, target: CursorWrapper
+    ) -> None:
+        self.name, self._source, self._target = model._meta.db_table, source, target
+        alias = source.db.alias
+        self._table, self._columns = quoted_table(model, alias), columns(model, alias)
+        self._listed = ", ".join(map(source.db.ops.quote_name, self._columns))
+        self._rows = f"FROM {self._table} WHERE {shard_sql(model, alias)} = {shard}"
+
+    def run(self, report: Callable[[str], None]) -> None:
+        told_at = time.monotonic()
+        with (
+            self._source.copy(f"COPY (SELECT {self._listed} {self._rows}) TO STDOUT") as reading,
+            self._target.copy(f"COPY {self._table} ({self._listed}) FROM STDIN") as writing,
+        ):
+            for count, row in enumerate(reading, 1):
+                writing.write(row)
+                if time.monotonic() > told_at + PROGRESS_SECONDS:
+                    told_at = time.monotonic()
+                    report(f"{self.name}: {count:,} rows so far.")
+        self._advance_counters()
+
+    def _advance_counters(self) -> None:
+        """COPY leaves the target's counters where they were, so they would repeat its values."""
+        for column in self._columns:
+            counter = "pg_get_serial_sequence(%s, %s)::regclass"
+            self._source.execute(f"SELECT pg_sequence_last_value({counter})", [self._table, column])
+            if (reached := self._source.fetchone()[0]) is not None:
+                self._target.execute(
+                    f"SELECT setval(seqrelid, %s) FROM pg_sequence WHERE seqrelid = {counter} AND "
+                    "COALESCE((%s - pg_sequence_last_value(seqrelid)) * seqincrement > 0, true)",
+                    [reached, self._table, column, reached],
+                )
+
+    def verify(self) -> int:
+        """Returns the number of rows."""
+        digest = f"('x' || left(md5(ROW({self._listed})::text), 16))::bit(64)::bigint"
+        for cursor in (self._source, self._target):
+            cursor.execute(f"SELECT count(*), sum({digest}) {self._rows}")
+        if (expected := self._source.fetchone()) != self._target.fetchone():
+            raise ShardError(
+                f"The copy of {self.name} differs from the original, so it was undone. Compare the "
+                "columns' types in both databases, and run the move again."
+            )
+        return int(expected[0])
