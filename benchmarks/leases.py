@@ -11,9 +11,9 @@ from django.conf import settings
 
 from django_snowflake import conf, next_id
 from django_snowflake.core.clock import Host
-from django_snowflake.db.connections import Database
-from django_snowflake.leases.events import Events
-from django_snowflake.leases.protocol import Lease
+from django_snowflake.issuing.db.connections import Database
+from django_snowflake.issuing.leases.events import Events
+from django_snowflake.issuing.leases.protocol import Lease
 from tests.support.site import Site
 
 from .measure import Rounds, duration, report, timed

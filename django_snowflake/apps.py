@@ -1,8 +1,4 @@
-"""All that the app does to a project.
-
-The exception is what a field needs while its model is being made, which is before ready() runs.
-That is in orm/hooks.py and sharding/__init__.py.
-"""
+"""The checks, signal receivers and registrations that the app adds. patches.py has the patches."""
 
 from importlib.util import find_spec
 from types import ModuleType
@@ -12,14 +8,14 @@ from django.core import checks
 from django.core.management import CommandError
 from django.db.models.signals import post_migrate, pre_migrate
 
-from . import conf, converters
+from . import conf, converters, patches
 from .checks import apis, columns, configuration
 from .core.errors import WorkerUnavailable
-from .db.connections import Database
-from .leases.pool import open_pool
+from .issuing.db.connections import Database
+from .issuing.leases.pool import open_pool
+from .issuing.testruns import note_database_names, under_test
 from .orm import progress, sequences
 from .orm.paths import id_field
-from .testruns import note_database_names, under_test
 
 
 class SnowflakeConfig(AppConfig):
@@ -59,11 +55,12 @@ class SnowflakeConfig(AppConfig):
         # An optional part is imported only by a project that uses it.
         keys = (id_field(field) for model in apps.get_models() for field in model._meta.fields)
         if any(key and key.sharded for key in keys):
-            from .sharding import hooks
             from .sharding.checks import check_sharding
 
             checks.register(check_sharding, self.name)
-            hooks.install()  # Wraps parts of forms, fixtures and DRF's validators.
+            patches.install("a sharded model")
+            if apps.is_installed("rest_framework"):
+                patches.install("a sharded model, with DRF")
         if apps.is_installed("django_filters"):
             from .adapters.django_filters import install_filter
 
@@ -77,9 +74,7 @@ class SnowflakeConfig(AppConfig):
 
             install_labels()  # Adds our fields to the table of types that OPTIONS reports.
         if conf.read()[0].drf_string_ids:
-            from .rest_framework.serializers import install_string_ids
-
-            install_string_ids()  # Wraps ModelSerializer.build_field().
+            patches.install("DRF_STRING_IDS")
 
 
 def create_lease_table(*, using: str, **kwargs: object) -> None:

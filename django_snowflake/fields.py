@@ -13,10 +13,10 @@ from django.utils.translation import gettext_lazy as _
 from . import conf
 from .core.layout import DecodedId, Layout, as_layout, decode_for_display
 from .core.text import MAX_SAFE_INTEGER
-from .orm import hooks
 from .orm.base import Get, IdField, Set
 from .orm.early import EarlyIdField, LazyId
 from .orm.lookups import CreatedAt, Shard, WorkerId
+from .orm.models import adopt
 from .orm.paths import ModelOrInstance, id_field
 from .runtime import next_id, next_id_or, next_ids
 
@@ -41,7 +41,7 @@ class TimeOrderedField(IdField[Set, Get]):
     def contribute_to_class(
         self, cls: type[models.Model], name: str, private_only: bool = False
     ) -> None:
-        hooks.install()
+        adopt(cls)
         super().contribute_to_class(cls, name, private_only=private_only)
         if self.primary_key and not cls._meta.abstract and not hasattr(cls, "decoded_id"):
             cls.decoded_id = property(self._decoded_id)  # type: ignore[attr-defined]

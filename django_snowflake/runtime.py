@@ -16,13 +16,13 @@ from .core.forks import PerProcess
 from .core.generator import Block, Generator, NotYet, Source, fast_path, retry_until_ready
 from .core.layout import DecodedId, Layout, as_layout, bits_of
 from .core.text import as_integer
-from .db.connections import Database, only_in_memory
-from .leases.events import Events
-from .process.exits import call_when_child_exits
-from .sources.from_lease import LeasedSource
-from .sources.from_memory import PrivateSource, TestSource, UsedTicks
-from .sources.from_state_file import FixedSource
-from .testruns import under_test
+from .issuing.db.connections import Database, only_in_memory
+from .issuing.leases.events import Events
+from .issuing.process.exits import call_when_child_exits
+from .issuing.sources.from_lease import LeasedSource
+from .issuing.sources.from_memory import PrivateSource, TestSource, UsedTicks
+from .issuing.sources.from_state_file import FixedSource
+from .issuing.testruns import under_test
 
 T = TypeVar("T")
 

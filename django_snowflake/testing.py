@@ -9,8 +9,9 @@ from urllib.parse import unquote
 from django.db.models import Model
 from django.http import HttpResponse
 
-from . import runtime, testruns
+from . import runtime
 from .core.text import to_base32
+from .issuing import testruns
 
 __all__ = ["assert_no_raw_keys", "real_workers"]
 

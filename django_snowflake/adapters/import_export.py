@@ -101,16 +101,16 @@ class SnowflakeResource(resources.ModelResource):
     @classmethod
     def field_from_django_field(cls, field_name: str, django_field: Any, readonly: bool) -> object:
         field = super().field_from_django_field(field_name, django_field, readonly)
-        stock = field.widget
+        original = field.widget
         if isinstance(django_field, IdField):
             field.widget = SnowflakeIdWidget()
-        elif type(stock) is widgets.ManyToManyWidget:
-            if id_field(field_at(stock.model, stock.field)):
-                field.widget = _ManyToManyWidget(stock.model, stock.separator, stock.field)
-        elif type(stock) is widgets.ForeignKeyWidget and not stock.use_natural_foreign_keys:
-            name = django_field.target_field.attname if stock.key_is_id else stock.field
-            if id_field(field_at(stock.model, name)):
-                field.widget = _ForeignKeyWidget(stock.model, name, key_is_id=stock.key_is_id)
+        elif type(original) is widgets.ManyToManyWidget:
+            if id_field(field_at(original.model, original.field)):
+                field.widget = _ManyToManyWidget(original.model, original.separator, original.field)
+        elif type(original) is widgets.ForeignKeyWidget and not original.use_natural_foreign_keys:
+            name = django_field.target_field.attname if original.key_is_id else original.field
+            if id_field(field_at(original.model, name)):
+                field.widget = _ForeignKeyWidget(original.model, name, key_is_id=original.key_is_id)
         return field
 
     def import_data(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:

@@ -18,7 +18,7 @@ from ..core.errors import InvalidId
 from ..core.layout import DecodedId, decode_for_display
 from ..core.text import pasted_id_or_base32
 from ..fields import snowflake_key
-from ..messages import translated
+from ..forms import translated
 from ..orm.base import AnyField, IdField
 from ..orm.paths import id_field
 from ..orm.public import public_field

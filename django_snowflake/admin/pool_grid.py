@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ..leases.survey import STATES
-from ..leases.table import State
+from ..issuing.leases.survey import STATES
+from ..issuing.leases.table import State
 
 MAX_CELLS = 1024
 CELLS_IN_ROW = 64  # As in pool.css.

@@ -20,10 +20,10 @@ from .. import conf
 from ..core.bits import to_datetime
 from ..core.errors import InvalidId, WorkerUnavailable
 from ..core.layout import DecodedId, bits_of, name_of, years_left
-from ..leases.pool import open_pool
-from ..leases.survey import count_states, holders
-from ..messages import translated
-from ..pasting import key_in
+from ..forms import translated
+from ..issuing.leases.pool import open_pool
+from ..issuing.leases.survey import count_states, holders
+from ..orm.pasting import pasted_key
 from .pool_grid import grid
 
 Permission = Callable[[HttpRequest], bool]
@@ -89,7 +89,7 @@ class DecodeForm(forms.Form):
             return None
         layout = conf.get().layout
         try:
-            decoded = layout.decode(key_in(text))
+            decoded = layout.decode(pasted_key(text))
             if decoded.id < bits_of(layout).counters_below:
                 raise InvalidId("It holds no time.", "timeless")
         except InvalidId as error:

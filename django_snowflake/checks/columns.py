@@ -12,8 +12,8 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.migrations.executor import MigrationExecutor
 from django.utils.text import camel_case_to_spaces
 
-from ..db.connections import DIALECTS
 from ..fields import SnowflakeAutoField, snowflake_field, snowflake_key
+from ..issuing.db.connections import DIALECTS
 from ..orm.base import AnyField
 from ..orm.generic import MAX_DIGITS, generic_keys, is_narrow
 from ..orm.paths import id_field

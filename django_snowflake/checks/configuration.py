@@ -11,8 +11,8 @@ from django.db import connections
 from django.db.models import AutoField
 
 from .. import conf
-from ..db.connections import Database
 from ..fields import snowflake_key
+from ..issuing.db.connections import Database
 from ..orm.base import IdField
 
 NOTICE = timedelta(days=5 * 365.25)

@@ -4,22 +4,14 @@ import codecs
 import io
 import json
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import partial
 from itertools import chain
 from typing import Any
 
 from django.core.management import CommandError
 
-from ..core.bits import to_datetime
-from ..core.layout import Layout, bits_of
-
 MAX_LINE = 10_000
 CHUNK = 65_536
-
-# Looking these up is much quicker than formatting a datetime.
-_MINUTES = [f"{hour:02}:{minute:02}" for hour in range(24) for minute in range(60)]
-_SECONDS = [f"{second:02}" for second in range(60)]
-_MILLISECONDS = [f"{ms:03}" for ms in range(1000)]
 
 
 def inputs(arguments: list[str], stdin: Any) -> Iterator[tuple[str, int, list[str]]]:
@@ -58,34 +50,3 @@ def _lines(chunks: Iterator[str]) -> Iterator[tuple[str, int, list[str]]]:
             )
         yield "Line", number, lines
         number += len(lines)
-
-
-def plain_ids(texts: list[str], layout: Layout) -> list[int] | None:
-    """The IDs, if every text is a valid one in bare digits. That spares a look at each."""
-    joined = "".join(texts)
-    if not (joined.isascii() and joined.isdigit() and all(texts) and max(map(len, texts)) <= 19):
-        return None
-    ids, bits = list(map(int, texts)), bits_of(layout)
-    return ids if max(ids) >> bits.time_shift < bits.ticks else None
-
-
-def columns(ids: list[int], layout: Layout) -> Iterator[tuple[int, str, int, int, int]]:
-    """What decode() gives for each valid ID, with the time as text."""
-    bits = bits_of(layout)
-    moments = [(id_ >> bits.time_shift) * bits.tick_ms + bits.epoch for id_ in ids]
-    times = [
-        f"{_day(ms // 86_400_000)}T{_MINUTES[ms // 60_000 % 1440]}:{_SECONDS[ms // 1000 % 60]}"
-        f".{_MILLISECONDS[ms % 1000]}Z"
-        for ms in moments
-    ]
-
-    def part(name: str) -> list[int]:
-        shift, mask = bits.shift[name], bits.size[name] - 1
-        return [id_ >> shift & mask for id_ in ids]
-
-    return zip(ids, times, part("worker"), part("sequence"), part("shard"), strict=True)
-
-
-@lru_cache(maxsize=10_000)
-def _day(number: int) -> str:
-    return to_datetime(number * 86_400_000).date().isoformat()

@@ -17,7 +17,7 @@ from ..fields import TimeOrderedField, snowflake_key
 from ..orm.paths import field_at
 from ..orm.timestamps import as_stored
 from .id_map import COLUMNS, fill_sql, map_table
-from .keys import KeyColumns
+from .keys import KeyColumns, stored_models
 
 ROWS_NAMED = 10
 
@@ -112,7 +112,8 @@ class BackdateIds(Operation):
             )
         if not self.allow_migrate_model(connection.alias, model):
             return None
-        return KeyColumns(connection, state.apps, model, self.also)
+        stored = stored_models(connection, state, app_label)
+        return KeyColumns(connection, stored, stored.get_model(model._meta.label), self.also)
 
     def _check_times(self, rows: models.QuerySet[models.Model], layout: Layout) -> None:
         faults = {

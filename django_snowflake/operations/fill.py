@@ -52,21 +52,23 @@ class FillIds(Operation):
             )
         if not self.allow_migrate_model(connection.alias, model):
             return
-        empty = model._base_manager.using(connection.alias).filter(**{self.name: None})
-        keys = empty.order_by(key.attname).values_list(key.attname, flat=True)
-        column = quote(str(field.column))
+        # Both statements go by the key alone. Until the new column has statistics, PostgreSQL would
+        # serve a test for NULL from that column's index, and read all of it for each row.
+        rows = model._base_manager.using(connection.alias).order_by(key.attname)
+        pairs, column = rows.values_list(key.attname, self.name), quote(str(field.column))
         update = (
-            f"UPDATE {quote(model._meta.db_table)} SET {column} = %s "
-            f"WHERE {quote(str(key.column))} = %s AND {column} IS NULL"
+            f"UPDATE {quote(model._meta.db_table)} SET {column} = COALESCE({column}, %s) "
+            f"WHERE {quote(str(key.column))} = %s"
         )
-        total, done, told_at = empty.count(), 0, float("-inf")
-        batch = list(keys[: self.batch_size])
+        total, done, told_at = rows.filter(**{self.name: None}).count(), 0, float("-inf")
+        batch = list(pairs[: self.batch_size]) if total else []
         while batch:
-            rows = [(field.default(), key.get_db_prep_value(pk, connection)) for pk in batch]
+            empty = [key.get_db_prep_value(pk, connection) for pk, value in batch if value is None]
+            values = [(field.default(), pk) for pk in empty]
             with transaction.atomic(connection.alias), connection.cursor() as cursor:
-                cursor.executemany(update, rows)
-            done += len(batch)
-            batch = list(keys.filter(pk__gt=batch[-1])[: self.batch_size])
+                cursor.executemany(update, values)
+            done += len(empty)
+            batch = list(pairs.filter(pk__gt=batch[-1][0])[: self.batch_size])
             if not batch or time.monotonic() > told_at + PROGRESS_SECONDS:
                 told_at = time.monotonic()
                 progress.report(f"{field}: {done:,} of {total:,} rows filled")

@@ -1,15 +1,37 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from django.apps import apps as installed
 from django.apps.registry import Apps
 from django.db import models, router, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.utils import CursorWrapper
+from django.db.migrations.loader import MigrationLoader
+from django.db.migrations.state import ModelState, ProjectState
 
 from ..core.errors import SnowflakeError
 from ..orm.generic import generic_keys, is_narrow
 from ..orm.paths import field_at, source_field
 from .id_map import map_table
+
+
+def stored_models(connection: BaseDatabaseWrapper, state: ProjectState, app_label: str) -> Apps:
+    """The models of every app as the database has them now.
+
+    A migration's own state may lack any app that it does not depend on, above all when it is
+    reversed, and has no relations for apps without migrations.
+    """
+    loader = MigrationLoader(connection)
+    applied = loader.applied_migrations.keys() & loader.graph.nodes.keys()
+    latest = [key for key in applied if not loader.graph.node_map[key].children & applied]
+    others = loader.project_state(latest).models if latest else {}
+    current_labels = {label for label, _ in others} - {app_label}
+    found = {key: model for key, model in state.models.items() if key[0] not in current_labels}
+    found |= {key: model for key, model in others.items() if key[0] in current_labels}
+    unmigrated = [m for m in installed.get_models() if m._meta.app_label in loader.unmigrated_apps]
+    for model in map(ModelState.from_model, unmigrated):
+        found.setdefault((model.app_label, model.name_lower), model)
+    return ProjectState({key: model.clone() for key, model in found.items()}).apps
 
 
 class KeyColumns:
@@ -25,12 +47,14 @@ class KeyColumns:
         self.connection = connection
         self.model = model
         self.map = connection.ops.quote_name(map_table(model))
-        key = model._meta.pk
+        key, existing = model._meta.pk, set(connection.introspection.table_names())
         tables = [
             other
             for other in apps.get_models(include_auto_created=True)
             if other._meta.can_migrate(connection)
             and router.allow_migrate_model(connection.alias, other)
+            # Introspection does not look into other schemas.
+            and (other._meta.db_table in existing or '"' in other._meta.db_table)
         ]
         self._direct = [
             f for table in tables for f in table._meta.local_fields if source_field(f) is key

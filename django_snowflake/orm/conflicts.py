@@ -7,13 +7,15 @@ from django.db import connections, models
 from .base import IdField
 from .paths import issuing_fields
 
+IDS_PER_QUERY = 10_000  # Django 5.2 does not know PostgreSQL's limit on server-side parameters.
+
 
 def stored(
     key: IdField, ids: Sequence[object], using: str, *fields: IdField
 ) -> dict[int, Sequence[object]]:
     """Those of `ids` that are in the table, each with its row's values of `fields`."""
     rows = key.model._base_manager.using(using).values_list(key.name, *(f.name for f in fields))
-    size = connections[using].features.max_query_params or len(ids) or 1
+    size = min(connections[using].features.max_query_params or IDS_PER_QUERY, IDS_PER_QUERY)
     batches = (ids[start : start + size] for start in range(0, len(ids), size))
     return {
         row[0]: row[1:] for batch in batches for row in rows.filter(**{f"{key.name}__in": batch})

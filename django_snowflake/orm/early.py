@@ -16,10 +16,9 @@ from django.utils.functional import cached_property
 
 from ..core.errors import InvalidId, SnowflakeError
 from ..core.text import MAX_TEXT, as_integer, exact_id
-from ..forms import GeneratedIdField, SnowflakeIdField
-from ..messages import translated
-from . import hooks
+from ..forms import GeneratedIdField, SnowflakeIdField, translated
 from .base import Get, IdField, Set
+from .models import adopt
 
 
 class LazyId:
@@ -108,7 +107,7 @@ class EarlyIdField(IdField[Set, Get]):
     def contribute_to_class(
         self, cls: type[models.Model], name: str, private_only: bool = False
     ) -> None:
-        hooks.install()
+        adopt(cls)
         self.__dict__.pop("_get_default", None)  # This may be a copy of another model's field.
         super().contribute_to_class(cls, name, private_only=private_only)
 

@@ -5,32 +5,26 @@ Django counts on a new instance's key being None until the parent's row is saved
 
 from collections.abc import Callable, Collection
 from copy import deepcopy
+from functools import partial
 
 from django.db import models, router
 
-from ..core.wrapping import wrap
 from .base import AnyField, IdField
 from .paths import key_chain
 
 
-def _inherited_keys(model: type[models.Model]) -> list[tuple[IdField, list[AnyField]]]:
+def inherited_keys(model: type[models.Model]) -> list[tuple[IdField, list[AnyField]]]:
     """Each such ID that the model has from a parent, with the chain of links that ends in it."""
     parents = (model._meta.concrete_model or model)._meta.parents
     chains = ([link, *key_chain(parent)] for parent, link in parents.items() if link)
     return [(key, chain) for chain in chains if isinstance(key := chain[-1], IdField) and key.early]
 
 
-def note_defaults(sender: type[models.Model], **kwargs: object) -> None:
-    """Receives class_prepared."""
-    if not sender._meta.proxy and _inherited_keys(sender):
-        wrap(sender, "__init__", _init)
-
-
-def _init(
-    stock: Callable[..., None], instance: models.Model, /, *args: object, **kwargs: object
+def note_defaults(
+    original: Callable[..., None], instance: models.Model, /, *args: object, **kwargs: object
 ) -> None:
     """Remember which fields were left at their defaults, in case the parent's row exists."""
-    stock(instance, *args, **kwargs)
+    original(instance, *args, **kwargs)
     if args or "pk" in kwargs:  # It is being loaded, or claims the key as any new row does.
         return
     values = vars(instance)
@@ -43,17 +37,27 @@ def _init(
 
 
 def save_base(
-    stock: Callable[..., None],
+    original: Callable[..., None],
     instance: models.Model,
     raw: bool = False,
     force_insert: object = False,
     force_update: bool = False,
     using: str | None = None,
     update_fields: Collection[str] | None = None,
+    **more: object,
 ) -> None:
-    """Wraps Model.save_base(), to settle which row is a child's parent."""
-    if raw or not instance._meta.parents or not (keys := _inherited_keys(type(instance))):
-        return stock(instance, raw, force_insert, force_update, using, update_fields)
+    """Settle which row is a child's parent, before Model.save_base() writes either."""
+    save = partial(
+        original,
+        raw=raw,
+        force_update=force_update,
+        using=using,
+        update_fields=update_fields,
+        **more,
+    )
+    if raw:
+        return save(instance, force_insert=force_insert)
+    keys = inherited_keys(type(instance))
     state, updating = instance._state, bool(force_update or update_fields)
     if not state.adding and instance.pk is None:  # It was cloned or deleted, so it starts afresh.
         state.adding = True
@@ -66,7 +70,7 @@ def save_base(
         if not updating:
             force_insert = force_insert or True  # A new child never overwrites another.
     try:
-        stock(instance, raw, force_insert, force_update, using, update_fields)
+        save(instance, force_insert=force_insert)
     finally:
         vars(state).pop("stored_keys", None)
     vars(state).pop("defaults", None)

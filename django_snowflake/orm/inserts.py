@@ -16,8 +16,12 @@ Rows = list[Sequence[object]]
 QuerySet = models.QuerySet[models.Model]
 
 
+def has_id_field(queryset: QuerySet) -> bool:
+    return hasattr(queryset.model, "_has_id_field")
+
+
 def insert(
-    stock: Callable[..., Rows],
+    original: Callable[..., Rows],
     queryset: QuerySet,
     objs: Sequence[models.Model],
     fields: Sequence[AnyField],
@@ -27,26 +31,31 @@ def insert(
     on_conflict: OnConflict | None = None,
     update_fields: Sequence[AnyField] | None = None,
     unique_fields: Sequence[AnyField] | None = None,
+    **more: object,
 ) -> Rows:
-    """Wraps QuerySet._insert(), through which both save() and bulk_create() pass."""
+    """Both save() and bulk_create() pass through QuerySet._insert(), which this stands in for."""
 
     def run(fields: Sequence[AnyField], returning: Sequence[AnyField] | None) -> Rows:
         options = (on_conflict, update_fields, unique_fields)
-        return stock(queryset, objs, fields, returning, raw, using, *options)
+        return original(queryset, objs, fields, returning, raw, using, *options, **more)
 
     key = queryset.model._meta.pk
     is_auto_field = isinstance(key, IdField) and key.auto and not key.early
     upserting = on_conflict is OnConflict.UPDATE
     # MySQL cannot be told which conflicts to update on, so there it is any of them.
-    overwrites_by_key = upserting and (not unique_fields or key in unique_fields)
+    for field in issuing_fields(tuple(fields)) if upserting else ():
+        is_unique = field.unique or field in field.model._meta.pk_fields
+        if field in unique_fields if unique_fields else is_unique:
+            drawn = [getattr(obj, field.attname) for obj in objs if field.is_drawn(obj)]
+            _refuse_stored(field, drawn, queryset.using(using))
 
     if isinstance(key, IdField) and is_auto_field and key not in fields:
         # Django has left the key out, for the column's counter to fill, and will read it back.
         ids = key.draw(len(objs))
-        if overwrites_by_key and unique_fields:
-            on_conflict = None  # A new ID can conflict only if it is a duplicate.
-        elif overwrites_by_key:
+        if upserting and not unique_fields:
             _refuse_stored(key, ids, queryset.using(using))
+        elif upserting and key in (unique_fields or ()):
+            on_conflict = None  # A new ID can conflict only if it is a duplicate.
         if raw:  # A fixture's values are read straight from its objects.
             objs = [copy(obj) for obj in objs]
             for obj, id_ in zip(objs, ids, strict=True):
@@ -57,8 +66,6 @@ def insert(
             return [ids]  # Django has asked for the counter's last value.
         return rows
 
-    if isinstance(key, IdField) and is_auto_field and overwrites_by_key:
-        _refuse_stored(key, [obj.pk for obj in objs if key.is_drawn(obj)], queryset.using(using))
     if not upserting or returning_fields is None or not (issued := issuing_fields(tuple(fields))):
         return run(fields, returning_fields)
     # A row that was updated keeps its own IDs. Django asks only for what the database generates.
@@ -86,7 +93,7 @@ def _refuse_stored(key: IdField, ids: Sequence[int], queryset: QuerySet) -> None
 
 
 def bulk_create(
-    stock: Callable[..., list[models.Model]],
+    original: Callable[..., list[models.Model]],
     queryset: QuerySet,
     objs: Iterable[models.Model],
     batch_size: int | None = None,
@@ -95,15 +102,21 @@ def bulk_create(
     *args: Any,
     **kwargs: Any,
 ) -> list[models.Model]:
-    """Wraps QuerySet.bulk_create(), so that no object is left with a key that is in no row."""
+    """Leave room in each batch for the key, and no object with a key that is in no row."""
+    objs, meta = list(objs), queryset.model._meta
+    vars(queryset)["_for_write"] = True  # As Django does, so that `db` asks for the primary.
+    connection = connections[queryset.db]
+    if connection.features.max_query_params:  # Django counts without the key that insert() adds.
+        columns: Any = [field for field in meta.concrete_fields if not field.generated]
+        most = max(1, connection.ops.bulk_batch_size(columns, objs))
+        batch_size = most if batch_size is None else min(batch_size, most)
     options = (batch_size, ignore_conflicts, update_conflicts, *args)
-    issued = issuing_fields(queryset.model._meta.concrete_fields)
+    issued = issuing_fields(meta.concrete_fields)
     if not (issued and (ignore_conflicts or update_conflicts)):
-        return stock(queryset, objs, *options, **kwargs)
-    objs = list(objs)
+        return original(queryset, objs, *options, **kwargs)
     watched = issued if update_conflicts else issuing_fields(queryset.model._meta.pk_fields)
     at_risk = [obj for obj in objs if any(f.early or f.is_drawn(obj) for f in watched)]
-    created = stock(queryset, objs, *options, **kwargs)
+    created = original(queryset, objs, *options, **kwargs)
     if at_risk and ignore_conflicts:
         conflicts.forget_skipped(at_risk, queryset.db)
     elif at_risk and not connections[queryset.db].features.can_return_rows_from_bulk_insert:

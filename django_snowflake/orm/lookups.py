@@ -46,7 +46,7 @@ class Part(models.Transform):
         return layout
 
 
-class Bits(Part):
+class NumberPart(Part):
     part: str
     output_field = models.BigIntegerField()
 
@@ -65,11 +65,11 @@ class Bits(Part):
         return f"(({sql} >> {shift}) & {mask})", params
 
 
-class WorkerId(Bits):
+class WorkerId(NumberPart):
     lookup_name, part = "worker_id", "worker"
 
 
-class Shard(Bits):
+class Shard(NumberPart):
     lookup_name = part = "shard"
 
 

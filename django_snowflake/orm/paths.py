@@ -80,9 +80,9 @@ def path_to_id(model: type[models.Model], path: str) -> str | None:
     return "__".join(names)
 
 
-def get_transform(stock: Callable[..., object], link: AnyField, name: str) -> object:
-    """Wraps OneToOneField's, so that pk__created_at works where the key is a link."""
-    found = stock(link, name)
-    if found is None and link.primary_key and (target := id_field(link)):
+def get_transform(original: Callable[..., object], link: AnyField, name: str) -> object:
+    """Give a link the transforms of the ID that it leads to, so that pk__created_at works."""
+    found = original(link, name)
+    if found is None and (target := id_field(link)):
         return target.get_transform(name)
     return found

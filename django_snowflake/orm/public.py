@@ -15,6 +15,7 @@ else:
 
 class PublicField(_Field):
     prefix: str
+    copied_key = ""  # In a copy on another model, the column that has the original's key.
 
     def encode(self, key: int) -> str:
         raise NotImplementedError
@@ -29,7 +30,8 @@ class PublicField(_Field):
 
 def public_field(model: ModelOrInstance) -> PublicField | None:
     """The public ID that a model declares or inherits."""
-    return next((f for f in model._meta.private_fields if isinstance(f, PublicField)), None)
+    fields = (f for f in model._meta.private_fields if isinstance(f, PublicField))
+    return next((field for field in fields if not field.copied_key), None)
 
 
 def public_behind(field: object) -> PublicField | None:

@@ -42,7 +42,7 @@ def _issuing_key(model: type[models.Model]) -> IdField:
 
 
 def save_table(
-    stock: Callable[..., bool],
+    original: Callable[..., bool],
     instance: models.Model,
     raw: bool = False,
     cls: type[models.Model] = models.Model,
@@ -50,11 +50,18 @@ def save_table(
     force_update: bool = False,
     using: str | None = None,
     update_fields: Collection[str] | None = None,
+    **more: object,
 ) -> bool:
-    """Wraps Model._save_table(), which chooses between INSERT and UPDATE."""
+    """Steer Model._save_table()'s choice between INSERT and UPDATE, for a key that was drawn."""
+
+    def save() -> bool:
+        return original(
+            instance, raw, cls, force_insert, force_update, using, update_fields, **more
+        )
+
     state = instance._state
     if raw or force_insert or not (keys := issuing_fields(cls._meta.pk_fields)):
-        return stock(instance, raw, cls, force_insert, force_update, using, update_fields)
+        return save()
     key, adding = keys[0], state.adding
     if key in getattr(state, "stored_keys", ()):  # A new child of a parent that exists.
         force_update = True
@@ -64,21 +71,24 @@ def save_table(
         else:
             force_insert = key.is_drawn(instance)
     if key.early or force_insert or not key.has_db_default():
-        return stock(instance, raw, cls, force_insert, force_update, using, update_fields)
+        return save()
     # Django never updates a new instance whose key has a default, but an auto field has to.
     state.adding = adding and getattr(instance, key.attname) is None
     try:
-        return stock(instance, raw, cls, force_insert, force_update, using, update_fields)
+        return save()
     finally:
         state.adding = adding
 
 
 def validate_unique(
-    stock: Callable[..., None], instance: models.Model, exclude: Collection[str] | None = None
+    original: Callable[..., None],
+    instance: models.Model,
+    exclude: Collection[str] | None = None,
+    **more: object,
 ) -> None:
-    """Wraps Model.validate_unique(), so that it does not look for an ID that was just drawn."""
+    """Spare the query for an ID that was just drawn."""
     exclude = set(exclude or ())
     for field in issuing_fields(instance._meta.concrete_fields):
         if field.name not in exclude and field.is_drawn(instance):
             exclude.add(field.name)
-    stock(instance, exclude)
+    original(instance, exclude=exclude, **more)

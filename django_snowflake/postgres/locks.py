@@ -7,7 +7,7 @@ from django.db import OperationalError, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.utils import CursorWrapper
 
-from ..db.postgresql import PostgreSQL
+from ..issuing.db.postgresql import PostgreSQL
 
 # Writers queue behind a lock that is waiting. This is also under PostgreSQL's deadlock_timeout, so
 # that in a deadlock we give way, and never the writer.

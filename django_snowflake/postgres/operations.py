@@ -10,8 +10,8 @@ from django.db.migrations.state import ProjectState
 from .. import conf
 from ..core.errors import SnowflakeError
 from ..core.layout import Layout, as_layout, bits_of
-from ..leases.table import row_name
-from ..testruns import under_test
+from ..issuing.leases.table import row_name
+from ..issuing.testruns import under_test
 from . import reservations
 from .expressions import refuse_unknown_engine
 from .function import DEFAULT_NAME, FORMAT, LABEL, IdFunction, check_names

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from .. import conf
-from ..db.session import Refused
-from ..leases.pool import open_pool
-from ..leases.table import FUNCTION, MAX_NOTE, RESERVED, row_name, shard_row
+from ..issuing.db.session import Refused
+from ..issuing.leases.pool import open_pool
+from ..issuing.leases.table import FUNCTION, MAX_NOTE, RESERVED, row_name, shard_row
 from .function import IdFunction
 
 

@@ -53,8 +53,7 @@ def _declaration_faults(field: PublicField) -> Iterator[tuple[str, str]]:
     if not id_field(model._meta.pk):
         yield (
             "A public ID needs a snowflake or a ticket as the primary key.",
-            "Give the model such a key. If a package has copied this field from another model, "
-            "tell it to exclude the field.",
+            "Give the model such a key.",
         )
     if public_field(model) is not field:
         yield "This model has a public ID already.", "Declare one only, here or in a parent."

@@ -1,25 +1,36 @@
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.db import models
 from django.db.models.expressions import Col
 from django.utils.functional import cached_property
 from django.utils.translation import gettext_lazy as _
 
+from .. import patches
+from ..core.errors import InvalidId
 from ..core.text import exact_id
+from ..orm.paths import key_chain
 from ..orm.public import PublicField
-from . import hooks
 from .codec import Codec
 from .lookups import LOOKUPS
+from .models import save
+from .queries import PublicCol, type_for
+
+_CharField = models.CharField[str, str] if TYPE_CHECKING else models.CharField
 
 
-class PublicIdField(PublicField):
-    """The primary key, encrypted, after a prefix that names the model. It has no column."""
+class PublicIdField(PublicField, _CharField):  # type: ignore[misc,valid-type]
+    """The primary key, encrypted, after a prefix that names the model. It has no column.
+
+    To code that loops over a model's fields, it is text that may be left out.
+    """
 
     description = _("public ID")
 
     def __init__(self, prefix: str, *, verbose_name: Any = description) -> None:
         self.prefix, self._codec = prefix, Codec(prefix)
-        super().__init__(verbose_name, editable=False, blank=True, unique=True, serialize=False)
+        super().__init__(
+            verbose_name, editable=False, blank=True, unique=True, serialize=False, default=None
+        )
 
     def encode(self, key: int) -> str:
         """The public ID for a primary key."""
@@ -34,35 +45,65 @@ class PublicIdField(PublicField):
     def contribute_to_class(
         self, cls: type[models.Model], name: str, private_only: bool = False
     ) -> None:
-        hooks.install()
+        before = getattr(self, "model", None)
+        if before and not issubclass(cls, before):
+            # A package has copied the model's fields, as into a table of its history.
+            self.copied_key = self.copied_key or key_chain(before)[-1].attname
+        for cached in ("in_queries", "cached_col"):
+            self.__dict__.pop(cached, None)
         # Django leaves a private field out of migrations, and copies it to each subclass.
         super().contribute_to_class(cls, name, private_only=True)
+        if not cls._meta.abstract:
+            patches.install("a public ID")
+            if not getattr(self, "mti_inherited", False):
+                patches.extend_model(cls, "save", save)
         setattr(cls, name, self)
+
+    def _of_key(self, key: Any) -> str | None:
+        """None while there is no key, or the database has yet to give one."""
+        return None if key is None or hasattr(key, "resolve_expression") else self.encode(key)
 
     def __get__(self, instance: Any, owner: Any) -> Any:
         if instance is None:
             return self
-        return None if (key := instance.pk) is None else self.encode(key)
+        key = getattr(instance, self.copied_key or "pk")
+        return self.encode(key) if type(key) is int else self._of_key(key)
 
     def __set__(self, instance: models.Model, value: object) -> None:
-        if value is not None and value != self.__get__(instance, None):  # full_clean() sets it.
+        if value in (None, "") or value == self.__get__(instance, None):  # full_clean() sets it.
+            return
+        if not (instance._state.adding and self._names_a_row(value, instance)):
             raise AttributeError(
                 f"{self.name} is made from the primary key, and cannot be set. To set that, "
                 f"use {self.model.__name__}.{self.name}.decode()."
             )
 
+    def _names_a_row(self, text: object, instance: models.Model) -> bool:
+        """Then the instance is a copy of that row. Otherwise the caller wants this very name."""
+        try:
+            key = self.decode(text)
+        except InvalidId:
+            return False
+        return self.model._base_manager.db_manager(instance._state.db).filter(pk=key).exists()
+
     def get_attname_column(self) -> Any:
         return self.name, None
 
+    @cached_property
+    def in_queries(self) -> Any:
+        options = self.model._meta
+        key: Any = options.get_field(self.copied_key) if self.copied_key else options.pk
+        return type_for(self.prefix)(self, key)
+
     def get_col(self, alias: str, output_field: object = None) -> Col:
-        return Col(alias, self.model._meta.pk, self)
+        return PublicCol(alias, self.in_queries)
 
     @cached_property
     def cached_col(self) -> Col:
         return self.get_col(self.model._meta.db_table)
 
     def from_db_value(self, value: int | None, *context: object) -> str | None:
-        return None if value is None else self.encode(value)
+        return self._of_key(value)  # For a query that gives this field as its output_field.
 
     def get_lookup(self, lookup_name: str) -> Any:
         return LOOKUPS.get(lookup_name)

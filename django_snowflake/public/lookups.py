@@ -21,7 +21,8 @@ def _among(column: Any, texts: Iterable[object], decoder: str = "decode") -> Loo
         else:
             with suppress(InvalidId):
                 keys.append(decode(_plain(text)))
-    return lookups.In(Col(column.alias, column.target), keys)  # An empty list matches nothing.
+    key = getattr(column.target, "key", column.target)
+    return lookups.In(Col(column.alias, key), keys)  # An empty list matches nothing.
 
 
 def _key_of(row: Model, field: Any) -> object:
@@ -58,7 +59,7 @@ class In(Lookup):
 
 
 class Pasted(Lookup):
-    """For the admin's search."""
+    """Matches a whole public ID as people paste it. No part of one can be searched for."""
 
     lookup_name = "pasted_id"
 
@@ -66,4 +67,7 @@ class Pasted(Lookup):
         return _among(lhs, [rhs], "decode_pasted")
 
 
-LOOKUPS = {"exact": Exact, "in": In, "isnull": lookups.IsNull, "pasted_id": Pasted}
+# Django's admin searches with the last three, by a name that is bare or follows "=" or "^".
+LOOKUPS = {"exact": Exact, "in": In, "isnull": lookups.IsNull} | dict.fromkeys(
+    ("pasted_id", "icontains", "iexact", "istartswith"), Pasted
+)

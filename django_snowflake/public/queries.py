@@ -1,31 +1,67 @@
 """The database returns a bare key, and the type of its column decides which prefix it gets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import cache
+from operator import attrgetter
 from typing import Any
 
 from django.core.exceptions import FieldError
-from django.db.models import Value
-from django.db.models.expressions import BaseExpression
-from django.db.models.sql import Query
-from django.db.models.sql.compiler import SQLCompiler
+from django.db import models
+from django.db.models.expressions import Col
 
-from ..core.wrapping import wrap
+from ..orm.base import AnyField, Sql
 from ..orm.public import PublicField
+from .lookups import LOOKUPS
 
-Stock = Callable[..., object]
+
+class KeyAsPublicId(PublicField):
+    """What a query sees of a public ID: the key's column, read with a prefix."""
+
+    def __init__(self, public: PublicField, key: AnyField) -> None:
+        super().__init__()
+        self.public, self.key, self.prefix = public, key, public.prefix
+        self.model, self.name, self.attname = public.model, public.name, public.name
+        self.column, self.creation_counter = key.column, public.creation_counter
+
+    def decode(self, text: object) -> int:
+        return self.public.decode(text)
+
+    def from_db_value(self, value: int | None, *context: object) -> str | None:
+        return None if value is None else self.public.encode(value)
+
+    def get_lookup(self, lookup_name: str) -> Any:
+        return LOOKUPS.get(lookup_name)
+
+    def __reduce__(self) -> Any:
+        return attrgetter("in_queries"), (self.public,)
 
 
-def install() -> None:
-    wrap(BaseExpression, "_resolve_output_field", _resolve_output_field)
-    wrap(SQLCompiler, "_get_combinator_part_sql", _combined_part)
-    stock = vars(Query)["output_field"].fget
+@cache
+def type_for(prefix: str) -> type[KeyAsPublicId]:
+    """Each prefix has a class of its own, since Django refuses to mix classes in an expression."""
+    return type(f"PublicIdField({prefix!r})", (KeyAsPublicId,), {})
 
-    def output_field(query: Query) -> object:
-        # Django gives a subquery the type of the column that it reads, which is the key's.
-        public = _public(query.select[0]) if len(query.select) == 1 else None
-        return public or stock(query)
 
-    Query.output_field = property(output_field)  # type: ignore[assignment]
+class PublicCol(Col):
+    def as_sql(self, compiler: Any, connection: Any) -> Sql:
+        for selected in compiler.query.annotation_select.values():
+            if function := next(self._writing_it_as_text(selected), None):
+                raise FieldError(
+                    f"{type(function).__name__} would show the raw key in place of "
+                    f"{self.target.name}, which the database cannot make. Select it with values(), "
+                    "and build the text in Python."
+                )
+        return super().as_sql(compiler, connection)
+
+    def _writing_it_as_text(self, expression: Any) -> Iterator[object]:
+        for node in getattr(expression, "flatten", tuple)():
+            is_text = isinstance(node, models.Func) and isinstance(
+                getattr(node, "_output_field_or_none", None),
+                models.CharField | models.TextField | models.JSONField,
+            )
+            for source in node.source_expressions if is_text else ():
+                if _public(source) and any(part is self for part in source.flatten()):
+                    yield node
 
 
 def _public(expression: object) -> PublicField | None:
@@ -33,33 +69,27 @@ def _public(expression: object) -> PublicField | None:
     return field if isinstance(field, PublicField) else None
 
 
-def _refuse_mixed(first: object, other: object) -> None:
-    kinds = [
-        f"public IDs of the kind {field.prefix!r}"
-        if isinstance(field, PublicField)
-        else "other values"
-        for field in (first, other)
-    ]
-    if kinds[0] != kinds[1]:
-        raise FieldError(
-            f"One column cannot mix {kinds[0]} with {kinds[1]}, since the database returns bare "
-            "keys. Give each kind its own column or its own query."
-        )
+def combines_public_ids(compiler: Any) -> bool:
+    return any(
+        _public(selected)
+        for query in (compiler.query, *compiler.query.combined_queries)
+        for selected in (*query.select, *query.annotation_select.values())
+    )
 
 
-def _resolve_output_field(stock: Stock, expression: Any) -> object:
-    # Django compares only the classes of the sources, and then takes the first.
-    if isinstance(first := stock(expression), PublicField):
-        for source in expression.get_source_fields():
-            if source is not None:
-                _refuse_mixed(first, source)
-    return first
-
-
-def _combined_part(stock: Stock, whole: Any, part: Any) -> object:
+def combined_part(
+    original: Callable[..., object], whole: Any, part: Any, *args: Any, **kwargs: Any
+) -> object:
     """Every row of a union is read with the types of its first query."""
-    sql = stock(whole, part)
+    sql = original(whole, part, *args, **kwargs)
     for (first, *_), (other, *_) in zip(whole.select, part.select, strict=False):
-        if not (isinstance(other, Value) and other.value is None):
-            _refuse_mixed(_public(first), _public(other))
+        kinds = [
+            f"public IDs of the kind {field.prefix!r}" if field else "other values"
+            for field in (_public(first), _public(other))
+        ]
+        if kinds[0] != kinds[1] and not (isinstance(other, models.Value) and other.value is None):
+            raise FieldError(
+                f"One column cannot mix {kinds[0]} with {kinds[1]}, since the database returns "
+                "bare keys. Give each kind its own column or its own query."
+            )
     return sql

@@ -12,7 +12,7 @@ from ..core.errors import InvalidId
 from ..core.layout import decode_for_display
 from ..core.text import exact_id, pasted_id
 from ..fields import snowflake_field
-from ..messages import translated
+from ..forms import translated
 from ..orm.paths import field_at, id_field, id_field_at, key_chain
 from ..orm.public import PublicField, public_at
 from ..orm.timestamps import as_stored
@@ -63,7 +63,7 @@ def _found_on(model: type[Model], *attrs: str) -> tuple[bool, PublicField | None
     return _gives_keys(model, path), public_at(model, path)
 
 
-def key_in(row: dict[str, Any], model: type[Model]) -> Any:
+def key_of_row(row: dict[str, Any], model: type[Model]) -> Any:
     """The primary key in a row from values(), under any of its names, or None."""
     names = (name for key in key_chain(model) for name in (key.name, key.attname))
     return next((row[name] for name in ("pk", *names) if name in row), None)
@@ -105,7 +105,7 @@ class OwnPublicIdField(SnowflakeIdField):
         if isinstance(instance, Model):
             return getattr(instance, name)
         public = self._public if isinstance(instance, dict) and name not in instance else None
-        if public and (key := key_in(instance, public.model)) is not None:
+        if public and (key := key_of_row(instance, public.model)) is not None:
             return public.encode(key)
         return super().get_attribute(instance)
 

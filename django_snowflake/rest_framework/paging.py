@@ -13,7 +13,7 @@ from rest_framework.settings import api_settings
 
 from ..orm.paths import field_at, id_field, id_field_at
 from ..orm.public import PublicField, public_at, public_field
-from .fields import key_in, parse
+from .fields import key_of_row, parse
 from .schema import id_schema
 
 M = TypeVar("M", bound=Model)
@@ -57,7 +57,7 @@ class SnowflakeCursorPagination(CursorPagination):
             return super()._get_position_from_instance(instance, ordering)
         if name != "pk":  # values("author") has the key under the name of the relation.
             return str(instance[getattr(field_at(self._model, name), "name", name)])
-        if (key := key_in(instance, self._model)) is not None:
+        if (key := key_of_row(instance, self._model)) is not None:
             return str(key)
         if (public := public_field(self._model)) and public.name in instance:
             return str(public.decode(instance[public.name]))

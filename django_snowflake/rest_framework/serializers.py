@@ -1,6 +1,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from django.db.models import Model
@@ -9,7 +9,6 @@ from rest_framework.settings import api_settings
 from rest_framework.utils.model_meta import FieldInfo
 
 from ..core.errors import ShardMismatch
-from ..core.wrapping import wrap
 from ..orm.paths import field_at, id_field, id_field_at
 from ..orm.public import PublicField, public_at, public_field
 from .fields import (
@@ -48,8 +47,8 @@ def with_string_ids(built: Built, name: str, model: type[Model]) -> Built:
                 field_class = type(field_class.__name__, (SnowflakeRelatedField, field_class), {})
             return field_class, {"pk_field": SnowflakeIdField()} | kwargs
     elif issubclass(field_class, serializers.HyperlinkedRelatedField):
-        own = issubclass(field_class, serializers.HyperlinkedIdentityField)
-        if public := public_field(model if own else _related_model(model, name)):
+        # A link that is named after no relation, as "url" is, leads to the row itself.
+        if public := public_field(_related_model(model, name) or model):
             return field_class, {"lookup_field": public.name} | kwargs
     elif field_class is serializers.SlugRelatedField:
         if id_field(field_at(model, name)):
@@ -73,7 +72,7 @@ def _related_model(model: type[Model], name: str) -> Any:
     for relation in model._meta.related_objects:
         if relation.get_accessor_name() == name:
             return relation.related_model
-    return field_at(model, name).related_model
+    return getattr(field_at(model, name), "related_model", None)
 
 
 @contextmanager
@@ -139,19 +138,27 @@ class SnowflakeHyperlinkedModelSerializer(
     """A HyperlinkedModelSerializer that writes every ID as a string."""
 
 
-@cache
-def install_string_ids() -> None:
-    """Give every ModelSerializer the mixin's behaviour, for SNOWFLAKE["DRF_STRING_IDS"]."""
-    wrap(serializers.ModelSerializer, "build_field", _build_field)
+def may_carry_ids(serializer: Any) -> bool:
+    meta = getattr(serializer, "Meta", None)
+    return bool(getattr(meta, "depth", 0)) or _touches_ids(getattr(meta, "model", None))
 
 
-def _build_field(
-    stock: Callable[..., Built],
+@lru_cache(maxsize=1024)
+def _touches_ids(model: Any) -> bool:
+    fields = model._meta.get_fields() if hasattr(model, "_meta") else ()
+    keys = (field.related_model._meta.pk for field in fields if field.related_model)
+    return any(map(id_field, (*fields, *keys)))
+
+
+def build_field(
+    original: Callable[..., Built],
     serializer: object,
     field_name: str,
     info: FieldInfo,
     model_class: type[Model],
-    nested_depth: int,
+    *args: object,
+    **kwargs: object,
 ) -> Built:
-    built = stock(serializer, field_name, info, model_class, nested_depth)
+    """Give every ModelSerializer the mixin's fields, for SNOWFLAKE["DRF_STRING_IDS"]."""
+    built = original(serializer, field_name, info, model_class, *args, **kwargs)
     return with_string_ids(built, field_name, model_class)

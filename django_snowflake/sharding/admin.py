@@ -22,7 +22,7 @@ from django.utils.translation import gettext_lazy as _
 from ..admin import SnowflakeAdmin
 from ..core.errors import ShardMismatch, SnowflakeError
 from ..orm.base import AnyField
-from .fields import is_sharded, shard_in, sharded_id
+from .columns import is_sharded, shard_in, sharded_id
 from .keys import databases, shard_map
 from .routers import admin_database
 

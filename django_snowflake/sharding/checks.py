@@ -7,9 +7,10 @@ from django.core import checks
 from django.db import models, router
 
 from .. import conf
-from ..db.connections import Database
+from ..issuing.db.connections import Database
 from ..orm.paths import field_at, id_field
-from .fields import ShardedIdField, is_sharded, names_shard, sharded_id
+from .columns import is_sharded, names_shard, sharded_id
+from .fields import ShardedIdField
 from .routers import ShardRouter
 
 _KEY_TYPES = (models.IntegerField, models.CharField, models.TextField, models.UUIDField)

@@ -8,7 +8,7 @@ from django.db.models.sql import Query
 from django.db.models.sql.where import AND, NothingNode, WhereNode
 
 from ..orm.lookups import Shard
-from .fields import names_shard, shard_in
+from .columns import names_shard, shard_in
 
 Shards = set[int] | None  # None stands for any shard.
 

@@ -7,12 +7,12 @@ from django.utils.functional import cached_property
 from ..core.errors import ShardError
 from ..core.layout import bits_of
 from ..fields import SnowflakeField
-from ..orm.base import AnyField
 from ..orm.early import LazyId
-from ..orm.paths import ModelOrInstance, id_field
 from ..postgres.expressions import NextId
 from ..runtime import next_id
-from .keys import databases, shard_for
+from .columns import shard_in
+from .guards import check_values
+from .keys import databases
 
 
 class ShardedIdField(SnowflakeField):
@@ -44,8 +44,6 @@ class ShardedIdField(SnowflakeField):
         return databases()
 
     def check_values(self, instance: models.Model, values: Mapping[str, object]) -> None:
-        from .validation import check_values  # That module is built on this one.
-
         check_values(instance, values)
 
     def key_shard(self, instance: models.Model) -> int | None:
@@ -99,38 +97,3 @@ class AwaitingShard(LazyId):
 
 def schema_of(shard: int | None) -> str:
     return f"shard_{shard}"
-
-
-def sharded_id(model: ModelOrInstance) -> ShardedIdField | None:
-    return next((f for f in model._meta.fields if isinstance(f, ShardedIdField)), None)
-
-
-def owner_of(model: ModelOrInstance) -> ModelOrInstance:
-    """The model itself or, for the table of a many-to-many field, the model with that field."""
-    owner = model._meta.auto_created
-    return model if isinstance(owner, bool) else owner
-
-
-def is_sharded(model: ModelOrInstance) -> bool:
-    return sharded_id(owner_of(model)) is not None
-
-
-def names_shard(field: AnyField) -> bool:
-    """Whether a value of this field tells the shard: it is a sharded ID or a shard key."""
-    if isinstance(id_field(field), ShardedIdField):
-        return True
-    own = sharded_id(field.model)
-    return own is not None and own.key_field == field
-
-
-def shard_in(field: AnyField, value: object) -> int | None:
-    """The shard that a value of such a field names, or None if no row can hold the value."""
-    if isinstance(value, LazyId) or value is None:
-        return None
-    value = field.get_prep_value(value)
-    if isinstance(value, float | bool):
-        return None
-    target = id_field(field)
-    if isinstance(target, ShardedIdField):
-        return bits_of(target.layout).part("shard", value)
-    return shard_for(value)

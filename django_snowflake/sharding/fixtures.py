@@ -7,19 +7,24 @@ from django.apps import apps
 from django.core.management.commands import dumpdata, loaddata
 from django.core.serializers.base import DeserializedObject
 
-from .fields import is_sharded
+from .. import conf
+from .columns import is_sharded
 from .keys import databases
 
 
+def has_shards(command: object) -> bool:
+    return bool(conf.get().shards)
+
+
 def dump(
-    stock: Callable[..., None], command: dumpdata.Command, *labels: str, **options: Any
+    original: Callable[..., None], command: dumpdata.Command, *labels: str, **options: Any
 ) -> None:
-    """Wraps the command's handle()."""
+    """Warn of the databases that the dump leaves out."""
 
     def is_named(label: str, names: Any) -> bool:
         return any(name.lower() in (label, label.partition(".")[0]) for name in names)
 
-    stock(command, *labels, **options)
+    original(command, *labels, **options)
     sharded = [model._meta.label_lower for model in apps.get_models() if is_sharded(model)]
     wanted = [label for label in sharded if not labels or is_named(label, labels)]
     others = [alias for alias in databases() if alias != options["database"]]
@@ -31,10 +36,10 @@ def dump(
 
 
 def save_obj(
-    stock: Callable[..., bool], command: loaddata.Command, loaded: DeserializedObject
+    original: Callable[..., bool], command: loaddata.Command, loaded: DeserializedObject
 ) -> bool:
-    """Wraps the command's own."""
-    saved, model = stock(command, loaded), type(loaded.object)
+    """Warn once for each sharded model whose rows the router kept out."""
+    saved, model = original(command, loaded), type(loaded.object)
     excluded = model in command.excluded_models or model._meta.app_config in command.excluded_apps
     warned = vars(command).setdefault("_warned_of", set())
     if not (saved or excluded) and is_sharded(model) and model not in warned:

@@ -1,13 +1,16 @@
 """Refusing every write that would put a row, or one related to it, outside its shard."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from copy import copy
+from typing import Any
 
 from django.db.models import Model
 from django.utils.translation import gettext as _
 
 from ..core.errors import ShardError, ShardMismatch
 from ..orm.base import AnyField
-from .fields import is_sharded, names_shard, shard_in, sharded_id
+from ..orm.paths import field_at
+from .columns import is_sharded, names_shard, shard_in, sharded_id
 from .keys import shard_map
 
 
@@ -85,3 +88,20 @@ def check_links(instance: Model, model: type[Model], pks: Iterable[int]) -> None
             )
             name = instance._meta.verbose_name
             raise ShardMismatch(message % {"id": pk, "other": other, "model": name, "own": own})
+
+
+def check_values(instance: Model, values: Mapping[str, Any]) -> None:
+    """Raise ShardMismatch if saving these values, links included, would cross shards."""
+    changed, links = copy(instance), []
+    for name, value in values.items():
+        field = field_at(instance, name) or field_at(instance, name.removesuffix("_set"))
+        if field and (field.many_to_many or field.one_to_many):
+            links += [row for row in value if isinstance(row, Model) and is_sharded(row)]
+        elif field and field.concrete and not isinstance(value, Mapping):
+            is_row = isinstance(value, Model)
+            vars(changed)[field.attname] = (
+                getattr(value, field.target_field.attname) if is_row else value
+            )
+    if only_shard(changed) is not None:
+        for row in links:
+            check_links(changed, type(row), [row.pk])

@@ -9,7 +9,7 @@ from django.db import connections, models, transaction
 from .. import conf
 from ..core.errors import ShardError
 from ..core.layout import bits_of
-from .fields import is_sharded, names_shard, shard_in, sharded_id
+from .columns import is_sharded, names_shard, shard_in, sharded_id
 from .keys import databases, shard_map, shards_of
 from .operations import OneShardFunction
 from .record import as_text, read_record, require, verify

@@ -8,11 +8,12 @@ from django.db.models.signals import m2m_changed, pre_save
 
 from ..core.errors import ShardMismatch
 from ..models import SnowflakeModel
-from .fields import ShardedIdField, is_sharded, owner_of
+from .columns import is_sharded, owner_of
+from .fields import ShardedIdField
 from .guards import before_link, before_save, only_shard
 from .queryset import ShardedQuerySet
 from .routers import Unrouted
-from .validation import in_every_database
+from .uniqueness import in_every_database
 
 
 class ShardedModel(SnowflakeModel):

@@ -16,14 +16,14 @@ from django.db import connections
 
 from .. import conf
 from ..core.errors import ShardError
-from ..leases.pool import open_pool
-from ..leases.table import shard_row
+from ..issuing.leases.pool import open_pool
+from ..issuing.leases.table import shard_row
 from ..postgres.locks import run_locked
 from . import rows
 from .inventory import missing_tables, shard_sql, sharded_models
 from .keys import databases, shard_map
 from .operations import OneShardFunction
-from .record import RECHECK_SECONDS, ranges, read_record, record_table, roster_alias
+from .record import RECHECK_SECONDS, directory_alias, ranges, read_record, record_table
 from .routers import joining_database
 
 _REFUSE = """
@@ -58,8 +58,8 @@ class Move:
 
     def _find_source(self) -> str:
         """By the records and not by the settings, which may have been changed already."""
-        with record_table(roster_alias(databases()[0])) as keeper:
-            listed = [alias for alias in keeper.roster() if alias in connections]
+        with record_table(directory_alias(databases()[0])) as keeper:
+            listed = [alias for alias in keeper.directory() if alias in connections]
         records = {}
         for alias in dict.fromkeys(listed):
             with record_table(alias) as table:
@@ -177,7 +177,7 @@ class Move:
 
     def _clear_source(self) -> None:
         self._install_triggers(self.target)
-        with record_table(roster_alias(self.target)) as keeper:
+        with record_table(directory_alias(self.target)) as keeper:
             for alias in (self.target, self.source):
                 keeper.put_shards(f"roster {alias}", read_record(alias).held)
         self.report(f"Deleting shard {self.shard} from {self.source}.")

@@ -13,11 +13,21 @@ from django.db.models.sql.where import AND, WhereNode
 from ..core.errors import ShardError
 from ..orm.base import Sql
 from ..orm.paths import id_field
+from .columns import is_sharded, names_shard
 from .conditions import Shards, query_shards
-from .fields import is_sharded, names_shard
 from .guards import named_shards
 from .keys import shard_map
 from .record import require
+
+
+def is_routed(query: Query) -> bool:
+    """Whether it is a ShardedQuerySet's query, or one with which save() or delete() writes."""
+    # Django changes a query's class to update or delete with it, but keeps its attributes.
+    if "chosen" in vars(query):
+        return True
+    if not (isinstance(query, InsertQuery | UpdateQuery | DeleteQuery) and query.model):
+        return False
+    return query.model.__module__ != "__fake__" and is_sharded(query.model)  # Not a migration's.
 
 
 def get_compiler(
@@ -25,27 +35,16 @@ def get_compiler(
 ) -> SQLCompiler:
     """Refuse a query of shards that its database does not hold. Every query passes here."""
     compiler = original(query, *args, **kwargs)
-    # Django changes a query's class to update or delete with it, but keeps its attributes.
-    is_ours = "chosen" in vars(query)
-    if not (is_ours or _writes_sharded_rows(query)):
-        return compiler
     if isinstance(query, InsertQuery):
         shards: Shards = {shard for row in query.objs for shard in named_shards(row).values()}
     else:
         shards = query_shards(query)
     # A subquery is confined by its outer query, and a link that Django deletes by its counter
     # has been found by a query that was checked.
-    if shards is None and not (compiler.using and is_ours):
+    if shards is None and not (compiler.using and "chosen" in vars(query)):
         shards = set()
     require(compiler.connection.alias, shards)
     return compiler
-
-
-def _writes_sharded_rows(query: Query) -> bool:
-    """As save() and delete() do, with queries of Django's own. A migration's are let be."""
-    if not (isinstance(query, InsertQuery | UpdateQuery | DeleteQuery) and query.model):
-        return False
-    return query.model.__module__ != "__fake__" and is_sharded(query.model)
 
 
 class ShardedQuery(Query):

@@ -14,14 +14,14 @@ from ..core.errors import ShardError, ShardMismatch
 from ..orm.paths import field_at
 from ..orm.public import PublicField
 from ..orm.queryset import SnowflakeQuerySet
+from .columns import names_shard, shard_in, sharded_id
 from .conditions import query_shards
-from .fields import names_shard, shard_in, sharded_id
 from .guards import home, named_shards
 from .keys import databases, shard_map
 from .query import ShardedQuery
 from .record import require
 from .routers import Unrouted, unrouted
-from .validation import checking_uniqueness
+from .uniqueness import checking_uniqueness
 
 M = TypeVar("M", bound=models.Model)
 Values = Mapping[str, object] | None

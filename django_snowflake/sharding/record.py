@@ -1,8 +1,8 @@
 """Each database's own record of the shards that it holds, which the settings have to agree with.
 
 The table has a row "held" with the number of shards and this database's ranges, and a row
-"leaving N" for a shard that is being moved away. In the lease database, a row "roster ALIAS" lists
-the shards of each database that has had a record, so that an empty one cannot take its place.
+"leaving N" for a shard that is being moved away. In the lease database, the rows "roster ALIAS" are
+a directory of the shards in each database, so that an empty one cannot take another's place.
 """
 
 from __future__ import annotations
@@ -17,9 +17,9 @@ from django.db import connections
 
 from .. import conf
 from ..core.errors import ShardError
-from ..db.connections import Database
-from ..db.session import Session, Unreachable
-from ..testruns import under_test
+from ..issuing.db.connections import Database
+from ..issuing.db.session import Session, Unreachable
+from ..issuing.testruns import under_test
 from .keys import shard_map, shards_of
 
 TABLE = "django_snowflake_shard"
@@ -76,7 +76,7 @@ class RecordTable:
         leaving = {int(k.split()[1]): v for k, v in values.items() if k.startswith("leaving ")}
         return Record(*self._parse(values["held"]), leaving)
 
-    def roster(self) -> dict[str, tuple[int, frozenset[int]]]:
+    def directory(self) -> dict[str, tuple[int, frozenset[int]]]:
         return {alias: self._parse(text) for alias, text in self._values("roster ").items()}
 
     def put(self, name: str, value: str, *, replace: bool = True) -> None:
@@ -99,7 +99,7 @@ def record_table(alias: str) -> Iterator[RecordTable]:
         yield RecordTable(session)
 
 
-def roster_alias(fallback: str) -> str:
+def directory_alias(fallback: str) -> str:
     config = conf.get()
     return fallback if Database(config.lease_database, 0).why_unfit else config.lease_database
 
@@ -110,11 +110,11 @@ def read_record(alias: str) -> Record:
         if record := table.read():
             return record
         mapped = shards_of(alias)
-        with record_table(roster_alias(alias)) as keeper:
-            roster = keeper.roster()
+        with record_table(directory_alias(alias)) as keeper:
+            directory = keeper.directory()
             if record := table.read():  # Another process was quicker.
                 return record
-            for other, (count, held) in roster.items():
+            for other, (count, held) in directory.items():
                 _check_count(other, count)
                 if taken := held & mapped:
                     raise ShardError(

@@ -7,7 +7,7 @@ from django.db import DEFAULT_DB_ALIAS
 from django.db.models import Model
 
 from ..core.errors import ShardError
-from .fields import is_sharded, shard_in, sharded_id
+from .columns import is_sharded, shard_in, sharded_id
 from .guards import named_shards
 from .keys import databases, shard_map
 

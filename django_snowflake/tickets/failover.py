@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from ..conf import Config
 from ..core.text import MAX_ID
-from ..db.identity import Identity, Loss
+from ..issuing.db.identity import Identity, Loss
 from .table import FORGOTTEN, ORIGIN, SKIPPING, Forgetful, Row, TicketTable, losses
 
 T = TypeVar("T")

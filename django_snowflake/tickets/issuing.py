@@ -7,9 +7,9 @@ from django.apps import apps
 
 from .. import conf, runtime
 from ..core.forks import PerProcess
-from ..db.connections import only_in_memory
+from ..issuing.db.connections import only_in_memory
+from ..issuing.testruns import under_test
 from ..orm.base import IdField
-from ..testruns import under_test
 from .server import Server
 from .stored import fields_by_sequence, highest, highest_under_test
 from .supply import Fetcher, Supply

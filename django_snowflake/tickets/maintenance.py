@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ..conf import Config
 from ..core.text import MAX_ID
-from ..db.session import Refused
+from ..issuing.db.session import Refused
 from .failover import move_on, moving_on
 from .server import Server
 from .stored import fields_by_sequence, highest

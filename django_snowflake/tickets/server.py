@@ -14,8 +14,8 @@ from functools import partial
 
 from ..conf import Config
 from ..core.errors import WorkerUnavailable
-from ..db.session import Refused
-from ..process.thread import DaemonThread
+from ..issuing.db.session import Refused
+from ..issuing.process.thread import DaemonThread
 from .failover import moving_on
 from .table import FORMAT, ROSTER, VACANT, Place, Row, TicketDatabase, TicketTable
 

@@ -16,7 +16,7 @@ from itertools import count, islice
 from ..conf import Config
 from ..core.errors import WorkerUnavailable
 from ..core.forks import PerProcess
-from ..process.thread import DaemonThread
+from ..issuing.process.thread import DaemonThread
 from .server import ListChanged, Server
 
 logger = logging.getLogger("django_snowflake")

@@ -17,9 +17,9 @@ from dataclasses import dataclass
 from .. import conf
 from ..core.errors import WorkerUnavailable
 from ..core.text import MAX_ID
-from ..db.connections import Database
-from ..db.identity import Identity, Loss
-from ..db.session import Refused, Session
+from ..issuing.db.connections import Database
+from ..issuing.db.identity import Identity, Loss
+from ..issuing.db.session import Refused, Session
 
 FORMAT = 1
 TABLE = "django_snowflake_ticket"

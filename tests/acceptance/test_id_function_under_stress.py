@@ -5,7 +5,7 @@ import psycopg
 
 from django_snowflake import decode
 from tests.conftest import on
-from tests.processes.test_id_function import install
+from tests.support.id_function import install
 from tests.support.remote import app
 from tests.support.servers import FakeClock, Postgres, wait_for
 from tests.support.site import Site

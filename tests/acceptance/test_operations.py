@@ -13,13 +13,13 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from django_snowflake import decode, next_id
 from django_snowflake.tickets import next_ticket
-from tests.acceptance.test_servers import GUNICORN, running
 from tests.conftest import on
 from tests.support.docs import blocks, save
 from tests.support.process import RemoteError, seconds_until_refused
 from tests.support.proxy import Proxy
 from tests.support.remote import app
 from tests.support.servers import free_port, listening, program, wait_for
+from tests.support.web import GUNICORN, running
 
 PAGE = blocks("docs/how-to/operate.md")
 

@@ -1,13 +1,8 @@
 """Application servers, each with several workers that issue at once."""
 
 import json
-import os
-import signal
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
 from urllib.request import urlopen
 
 import pytest
@@ -17,13 +12,13 @@ from rq import Queue
 
 from django_snowflake import decode, next_id, release, status
 from tests.conftest import on
-from tests.processes.test_uniqueness import assert_unique
 from tests.support.docs import blocks, save
 from tests.support.process import together
 from tests.support.remote import app
 from tests.support.servers import PgBouncer, Redis, free_port, listening, wait_for
+from tests.support.web import GUNICORN, running
+from tests.support.writers import assert_unique
 
-GUNICORN = "gunicorn entry:application --bind 127.0.0.1:{port} --workers 3"
 UWSGI = "uwsgi --module entry --http-socket 127.0.0.1:{port} --processes 3"
 SERVERS = {
     "gunicorn": (GUNICORN, False),
@@ -37,28 +32,6 @@ SERVERS = {
     "uwsgi-lazy-apps": (f"{UWSGI} --master --lazy-apps", True),
     "uvicorn": ("uvicorn entry:asgi --host 127.0.0.1 --port {port} --workers 3", False),
 }
-
-
-@contextmanager
-def running(site, command, **env):
-    name, *arguments = command.split()
-    with (site.folder / "log").open("w") as log:
-        server = subprocess.Popen(
-            [os.path.join(os.path.dirname(sys.executable), name), *arguments],  # noqa: PTH118, PTH120
-            cwd=site.folder,
-            env=site.env | {"VIRTUAL_ENV": sys.prefix, "HOME": str(site.folder)} | env,
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-        )
-    try:
-        yield server
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(server.pid, signal.SIGKILL)
-        server.wait()
-        print((site.folder / "log").read_text()[-3000:])
 
 
 @on("postgresql")

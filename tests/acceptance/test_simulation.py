@@ -11,8 +11,8 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from django_snowflake.leases import protocol
-from django_snowflake.sources.from_lease import LeasedSource
+from django_snowflake.issuing.leases import protocol
+from django_snowflake.issuing.sources.from_lease import LeasedSource
 from tests.support.simulation import TTL_MS, Duplicate, Process, RenewedAfterRelease, World
 
 who = st.integers(0, 2)

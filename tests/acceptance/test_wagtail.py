@@ -1,4 +1,4 @@
-from tests.processes.test_drop_in import AUTO_FIELD
+from tests.support.blog import AUTO_FIELD
 from tests.support.remote import app
 
 

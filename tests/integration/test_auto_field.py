@@ -1,6 +1,7 @@
 """SnowflakeAutoField behaves as BigAutoField does, in all but the value."""
 
 import json
+import sqlite3
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -291,3 +292,14 @@ def test_a_key_of_0_is_stored_or_refused(database):
             transaction.atomic(database.alias),
         ):
             Article.objects.create(pk=0)
+
+
+def test_a_batch_has_room_for_the_key(db):
+    connection.ensure_connection()
+    driver, limit = connection.connection, sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER
+    before = driver.setlimit(limit, 999)
+    try:
+        Label.objects.bulk_create(Label(name=str(number)) for number in range(1000))
+    finally:
+        driver.setlimit(limit, before)
+    assert Label.objects.count() == 1000

@@ -157,3 +157,11 @@ def test_a_second_parent_gains_a_child_too(database):
     Venue.objects.create(place_ptr=place, name="new")
     assert list(Venue.objects.values_list("place_id", "city")) == [(place.pk, "kept")]
     assert Place.objects.count() == 1
+
+
+def test_a_default_that_is_changed_in_place_counts_as_given(database):
+    account = Account.objects.create(name="a", options={"stored": 1})
+    seller = Seller(account_ptr=account)
+    seller.options["given"] = 2
+    seller.save()
+    assert Account.objects.get().options == {"given": 2}

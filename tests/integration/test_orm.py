@@ -4,14 +4,15 @@ from decimal import Decimal
 
 import pytest
 from django.core.exceptions import ValidationError
-from django.db import models, transaction
+from django.db import IntegrityError, models, transaction
 from django.forms import inlineformset_factory
 from django.test.utils import CaptureQueriesContext
 
 from django_snowflake import InvalidId, Layout, status
 from django_snowflake.fields import SnowflakeField
+from tests.conftest import on
 from tests.support.remote import app
-from tests.testapp.models import Comment, Order, Poll, Post, Quiz, Tag
+from tests.testapp.models import Comment, Line, Order, Poll, Post, Quiz, Tag
 
 ID = 1541815603606036480
 
@@ -86,6 +87,7 @@ def test_bulk_create_with_ignore_conflicts(database):
     Tag.objects.create(name="old")
     new, old = Tag.objects.bulk_create([Tag(name="new"), Tag(name="old")], ignore_conflicts=True)
     assert (new.id, old.id) == (Tag.objects.get(name="new").id, None)
+    assert (new._state.adding, old._state.adding) == (False, True)
 
 
 def test_copies_keep_the_id():
@@ -161,3 +163,34 @@ def test_expressions_and_bulk_update(database):
     orders[0].public_id = ID
     Order.objects.bulk_update(orders[:1], ["public_id"])
     assert dict(Order.objects.values_list("id", "public_id")) == {1: ID, 2: ID + 5}
+
+
+def test_an_upsert_overwrites_no_row_that_holds_a_drawn_id(database):
+    with_target = database.features.supports_update_conflicts_with_target
+    for new, twin, by, column in [
+        (tag := Tag(name="new", uses=2), Tag(id=tag.id, name="old"), ["id"], "uses"),
+        (line := Line(tenant=1, total=2), Line(tenant=1, id=line.id), ["tenant", "id"], "total"),
+    ]:
+        twin.save()
+        rows = type(new).objects
+        options = {"update_fields": [column], "unique_fields": by if with_target else None}
+        with pytest.raises(IntegrityError), transaction.atomic(database.alias):
+            rows.bulk_create([new], update_conflicts=True, **options)
+        assert getattr(rows.get(), column) == 0
+        setattr(twin, column, 3)  # A key that was given is there to be updated.
+        rows.bulk_create([twin], update_conflicts=True, **options)
+        assert getattr(rows.get(), column) == 3
+
+
+@pytest.mark.slow
+@on("postgresql")
+def test_skipped_rows_are_looked_for_in_batches(site):
+    site.use(site.database | {"OPTIONS": {"server_side_binding": True}})
+    site.migrate()
+
+    def scenario():
+        posts = [app.Post() for _ in range(70_000)]
+        app.Post.objects.bulk_create(posts, batch_size=1000, ignore_conflicts=True)
+        return sum(post.pk is not None for post in posts)
+
+    assert site.process()(scenario) == 70_000

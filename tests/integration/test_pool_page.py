@@ -6,8 +6,8 @@ import pytest
 from django.db import connections
 
 from django_snowflake import Layout, conf, to_base32
-from django_snowflake.leases.pool import open_pool
-from django_snowflake.leases.table import NOBODY, RESERVED, Row
+from django_snowflake.issuing.leases.pool import open_pool
+from django_snowflake.issuing.leases.table import NOBODY, RESERVED, Row
 from tests.publicapp.models import Story
 from tests.support.servers import free_port
 

@@ -1,3 +1,4 @@
+import pickle
 import re
 import subprocess
 import sys
@@ -21,7 +22,7 @@ from django_snowflake import InvalidId, conf, to_base32
 from django_snowflake.checks import apis
 from django_snowflake.models import SnowflakeModel
 from django_snowflake.public import PublicIdField
-from tests.publicapp.models import Archived, Receipt, Serial, Story, Writer
+from tests.publicapp.models import Archived, Cover, Receipt, Serial, Story, Writer
 from tests.settings import PUBLIC_ID_KEY
 from tests.support.docs import ROOT, blocks
 from tests.support.servers import program
@@ -150,7 +151,7 @@ def test_one_column_cannot_mix_prefixes(database):
         lambda: Story.objects.annotate(x=Coalesce(Subquery(receipts[:1]), "public_id")),
         lambda: Story.objects.annotate(x=either),
     ):
-        with pytest.raises(FieldError, match="cannot mix"):
+        with pytest.raises(FieldError, match=r"cannot mix|mixed types: PublicIdField"):
             list(mixed())
     assert list(stories.union(Archived.objects.values_list("public_id"))) == [(POST,)]
     assert set(stories.union(Story.objects.values_list(Value(None, models.BigIntegerField())))) == {
@@ -283,3 +284,41 @@ def test_the_decode_command():
         call_command("snowflake", "decode", *good, *bad, stdout=out, stderr=err)
     assert out.getvalue().count(str(KEY)) == 3
     assert re.search("(?s)not a public ID.*prefix 'nope'.*ticket 7", err.getvalue())
+
+
+@pytest.mark.parametrize("position", range(8))
+def test_all_64_bits_of_the_check_count(position):
+    codec = Story.public_id._codec
+    codec.encode(1)
+    check = bytes(index == position for index in range(8))
+    number = int.from_bytes(codec._encrypt(KEY.to_bytes(8) + check))
+    digits = ["0123456789abcdefghjkmnpqrstvwxyz"[number >> at & 31] for at in range(125, -1, -5)]
+    with pytest.raises(InvalidId):
+        Story.public_id.decode("post_" + "".join(digits))
+
+
+def test_a_formset_key_that_is_shown_goes_by_public_id(db):
+    story = Story.objects.create(id=KEY)
+    formset = forms.modelformset_factory(Cover, fields=["story"], widgets={"story": forms.Select})()
+    assert f'value="{story.public_id}"' in str(formset)
+    assert str(KEY) not in str(formset)
+
+
+def test_choices_that_are_no_real_queryset_are_let_be():
+    class Choices:
+        model = None
+
+        def all(self):
+            return self
+
+        def get(self, pk):
+            return f"choice {pk}"
+
+    field = forms.ModelChoiceField(Choices())
+    assert (field.prepare_value(7), field.bound_data(7, None)) == (7, 7)
+
+
+def test_a_query_of_public_ids_can_be_pickled(db):
+    Story.objects.create(id=KEY)
+    rows = pickle.loads(pickle.dumps(Story.objects.values_list("public_id")))
+    assert list(rows.all()) == [(POST,)]

@@ -4,55 +4,21 @@ import sys
 from datetime import datetime, timedelta
 
 import pytest
+from django.apps import apps
 from django.core.management import call_command
 from django.db import connection
 
 from django_snowflake import Layout, decode
 from django_snowflake.operations import BackdateIds, FillIds, backdated_id
 from tests.conftest import on
+from tests.support.blog import INTACT, change, fill, ids_by_title, relations
 from tests.support.process import RemoteError, together
 from tests.support.remote import app, kept
-
-INTACT = ["poll", "first", 1, ["first", "poll", "Tag"], True]
-
-
-def fill(one=None, two=None):
-    def when(seconds):
-        return datetime.fromisoformat(f"2020-01-01T00:00:{seconds}Z")
-
-    tag = app.Tag.objects.create(id=one)
-    first = app.Post.objects.create(id=one, title="first", written=when("09.5"))
-    poll = app.Poll.objects.create(id=two, title="poll", parent=first, written=when("02"))
-    poll.tags.add(tag)
-    app.Vote.objects.create(poll=poll, post_number=first.pk)
-    for target in (first, poll, tag):
-        app.Like.objects.create(target=target)
-
-
-def relations():
-    poll = app.Vote.objects.get().poll
-    liked = [like.target for like in app.Like.objects.order_by("id")]
-    names = [getattr(target, "title", type(target).__name__) for target in liked]
-    numbered = app.Vote.objects.get().post_number == poll.parent_id
-    return [poll.title, poll.parent.title, poll.tags.count(), names, numbered]
-
-
-def ids_by_title():
-    return dict(app.Post.objects.values_list("title", "id"))
+from tests.support.servers import wait_for
 
 
 def migrate(*args):
     call_command("migrate", *args)
-
-
-def change(site, *, early, code=None, object_id="big"):
-    """Give the models SnowflakeModel as their base, or the field `code`, and make the migration."""
-    site.settings(
-        INSTALLED_APPS=["django.contrib.contenttypes", "django_snowflake", "app"],
-        BLOG={"early": early, "code": code, "object_id": object_id},
-    )
-    site.models("blog")
-    site.manage("makemigrations", "app", "--noinput")
 
 
 @on()
@@ -288,3 +254,59 @@ def test_operations_that_are_pointed_at_the_wrong_thing(site):
         (site.folder / "app/migrations/0002_step.py").unlink()
     with pytest.raises(ValueError, match="at least 1"):
         FillIds("post", "id", batch_size=0)
+
+
+@on("sqlite", "postgresql")
+@pytest.mark.slow
+def test_backdating_reaches_apps_that_its_migration_does_not_depend_on(site):
+    change(site, early=True)
+    site.write("unmigrated/__init__.py", "")
+    site.install("unmigrated/models.py", "models/mention")
+    site.install("zone/models.py", "models/mention")
+    site.write("zone/__init__.py", "")
+    site.with_admin("blog_admin_urls", "unmigrated", "zone")
+    site.manage("makemigrations", "zone")
+    site.migrate()
+
+    @site.process()
+    def _():
+        from django.contrib.admin.models import ADDITION, LogEntry
+        from django.contrib.auth.models import User
+
+        fill(1, 2)
+        LogEntry.objects.log_actions(
+            User.objects.create().pk, app.Post.objects.filter(pk=1), ADDITION
+        )
+        for label in ("unmigrated", "zone"):
+            apps.get_model(label, "Mention").objects.create(post_id=1)
+
+    def references():
+        mentions = [apps.get_model(label, "Mention") for label in ("unmigrated", "zone")]
+        logged = int(apps.get_model("admin.LogEntry").objects.get().object_id)
+        return [logged, *(model.objects.get().post_id for model in mentions)]
+
+    site.next_migration(BackdateIds("post", "written"))
+    site.manage("migrate")
+    process = site.process()
+    assert process(references) == [process(ids_by_title)["first"]] * 3 != [1] * 3
+    site.manage("migrate", "app", "0001")
+    assert process(references) == [1] * 3
+
+
+@on("postgresql")
+@pytest.mark.slow
+def test_filling_reads_each_index_entry_a_few_times_at_most(site, postgresql):
+    def sql(statement):
+        return postgresql.sql(statement, site.database["NAME"])
+
+    change(site, early=False)
+    site.migrate()
+    sql("ALTER TABLE app_post SET (autovacuum_enabled = off)")
+    sql("INSERT INTO app_post (title) SELECT '' FROM generate_series(1, 20000)")
+    change(site, early=False, code={"null": True, "unique": True})
+    site.next_migration(FillIds("post", "code", batch_size=200), atomic=False)
+    site.manage("migrate")
+    statistics = "SELECT n_tup_upd FROM pg_stat_user_tables WHERE relname = 'app_post'"
+    wait_for(lambda: sql(statistics) == [(20000,)])
+    read = "SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE relname = 'app_post'"
+    assert sql(read)[0][0] + sql(statistics.replace("n_tup_upd", "seq_tup_read"))[0][0] < 200_000

@@ -8,8 +8,8 @@ import pytest
 from django_snowflake import next_id
 from django_snowflake.tickets import next_ticket
 from tests.conftest import on
-from tests.processes.test_id_function import install
 from tests.support import sharded
+from tests.support.id_function import install
 from tests.support.servers import free_port
 from tests.support.site import sqlite
 

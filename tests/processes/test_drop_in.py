@@ -12,12 +12,11 @@ from django_snowflake.fields import SnowflakeField
 from django_snowflake.operations import BackdateIds, backdated_id
 from django_snowflake.postgres import CreateIdFunction
 from tests.conftest import on
-from tests.processes.test_adoption import INTACT, change, fill, ids_by_title, relations
+from tests.support.blog import AUTO_FIELD, INTACT, change, fill, ids_by_title, relations
 from tests.support.process import together
 from tests.support.remote import app
 from tests.support.row_writers import await_more_rows, start_writing, stop_writing
 
-AUTO_FIELD = "django_snowflake.fields.SnowflakeAutoField"
 BIG_AUTO_FIELD = "django.db.models.BigAutoField"
 
 

@@ -7,30 +7,18 @@ from datetime import UTC, datetime
 
 import psycopg
 import pytest
-from django.db import connection, migrations, models
+from django.db import connection, migrations
 
 from django_snowflake import Layout, decode, next_id
 from django_snowflake.fields import SnowflakeField
 from django_snowflake.postgres import CreateIdFunction, NextId
 from tests.conftest import on
+from tests.support.id_function import CREATE_POST, install
 from tests.support.process import RemoteError
 from tests.support.remote import app
 from tests.support.site import sqlite
 
-CREATE_POST = migrations.CreateModel(
-    "Post",
-    [
-        ("id", SnowflakeField(db_default=NextId(), serialize=False)),
-        ("title", models.CharField(max_length=50, default="")),
-    ],
-)
 TINY = Layout(sequence_bits=2, tick_ms=10, order=("sequence", "worker"))
-
-
-def install(site, **arguments):
-    site.models("database_default")
-    site.migration("0001_initial", CreateIdFunction(**arguments or {"worker_id": 7}), CREATE_POST)
-    site.manage("migrate")
 
 
 @pytest.fixture

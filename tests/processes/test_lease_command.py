@@ -1,7 +1,6 @@
 import os
 import socket
 import sys
-import time
 from datetime import UTC, datetime
 
 import pytest
@@ -39,10 +38,10 @@ def test_reserve_and_release(site):
         process(next_id)
     released_at = datetime.now(UTC)
     assert "no longer reserved" in site.manage("snowflake_lease", "release", 2)
-    process(lambda: time.sleep(1))
+    wait_for(lambda: process(lambda: status().ready))  # Its heartbeat goes on trying.
     parts = decode(process(next_id))
     assert parts.worker_id == 2
-    assert (parts.created_at - released_at).total_seconds() >= 1
+    assert (parts.created_at - released_at).total_seconds() >= 0.99  # A TTL of grace.
 
 
 def test_reserving_a_held_worker_id_waits_for_its_window(site):

@@ -19,6 +19,7 @@ from django_snowflake import WorkerUnavailable, decode, next_id, next_ids, statu
 from tests.conftest import on
 from tests.support.process import RemoteError, bare_fork, seconds_until_refused, together
 from tests.support.remote import app, kept
+from tests.support.writers import assert_unique
 
 
 def insert_on_four_threads():
@@ -51,14 +52,6 @@ def fork_and_issue(fork, children=4, count=5000):
         os.waitpid(pid, 0)
     files = [Path(f"{os.getpid()}-{n}.json") for n in range(children)]
     return [ids, *(json.loads(file.read_text()) for file in files)]
-
-
-def assert_unique(runs):
-    ids = list(chain(*runs))
-    assert ids
-    assert len(set(ids)) == len(ids)
-    for run in runs:
-        assert run == sorted(run)
 
 
 def workers(runs):

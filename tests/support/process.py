@@ -24,6 +24,7 @@ cloudpickle.register_pickle_by_value(tests)
 
 # Of these, the other process has to use its own.
 BY_NAME = [
+    "django.apps:apps",
     "django.conf:settings",
     "django.db:connection",
     "django.db:connections",

@@ -15,13 +15,13 @@ from django.db.backends.utils import CursorWrapper
 from django_snowflake import Layout, WorkerUnavailable, conf
 from django_snowflake.core.clock import Host
 from django_snowflake.core.generator import Generator, NotYet
-from django_snowflake.db.identity import Identity
-from django_snowflake.db.session import Refused, Session
-from django_snowflake.db.sqlite import SQLite
-from django_snowflake.leases.events import Events
-from django_snowflake.leases.pool import Pool
-from django_snowflake.leases.table import RESERVED, LeaseTable
-from django_snowflake.sources.from_lease import LeasedSource
+from django_snowflake.issuing.db.identity import Identity
+from django_snowflake.issuing.db.session import Refused, Session
+from django_snowflake.issuing.db.sqlite import SQLite
+from django_snowflake.issuing.leases.events import Events
+from django_snowflake.issuing.leases.pool import Pool
+from django_snowflake.issuing.leases.table import RESERVED, LeaseTable
+from django_snowflake.issuing.sources.from_lease import LeasedSource
 
 TTL_MS = 300
 EXPECTED_FAILURES = ("no answer", "All ", "The lease database ")

@@ -3,11 +3,12 @@
 import threading
 import time
 from collections import Counter
+from itertools import chain
 
 from django_snowflake import decode, next_id, next_ids, status
+from tests.support.process import together
+from tests.support.remote import kept
 
-from .process import together
-from .remote import kept
 from .servers import wait_for
 
 
@@ -68,3 +69,11 @@ def finish(processes):
     shared = sum(count > 1 for count in owners.values())
     assert not shared, f"{shared} ticks were shared"
     return max(ahead for _, _, ahead in results)
+
+
+def assert_unique(runs):
+    ids = list(chain(*runs))
+    assert ids
+    assert len(set(ids)) == len(ids)
+    for run in runs:
+        assert run == sorted(run)

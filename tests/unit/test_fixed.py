@@ -7,8 +7,8 @@ import pytest
 from django_snowflake import Layout, LayoutExhausted, WorkerUnavailable, decode
 from django_snowflake.core.clock import Host
 from django_snowflake.core.generator import Generator, NotYet, retry_until_ready
-from django_snowflake.sources import from_state_file
-from django_snowflake.sources.state_file import StateFile
+from django_snowflake.issuing.sources import from_state_file
+from django_snowflake.issuing.sources.state_file import StateFile
 
 
 class Machine:

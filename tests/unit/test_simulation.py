@@ -1,9 +1,11 @@
 """Single situations in the simulated world. The long search is in the acceptance tests."""
 
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
+from django_snowflake.issuing.leases.table import RESERVED, SERVER_ROW, Row
 from tests.support.simulation import TTL_MS, World
 
 
@@ -90,3 +92,38 @@ def test_a_fence_from_a_clock_that_was_far_ahead_is_drawn_again(world):
     world.database_error = 0
     issue_for(world, 50)
     assert world.issued
+
+
+def test_a_renewal_does_not_write_its_forgotten_lease_over_a_reservation(world):
+    holder = world.processes[0]
+    holder.beat()
+    world.fail_over(1000)
+    world.pool.table.swap(None, reservation := Row(0, 0, RESERVED))
+    holder.beat()
+    assert (world.pool.table.row(0), holder.lease.window) == (reservation, None)
+
+
+def test_a_grant_is_not_used_if_the_layout_changed_meanwhile(world):
+    table, process = world.pool.table, world.processes[0]
+    header = table.header()
+    process.link.fault = "pause before"
+    process.link.meanwhile = lambda: table.swap(header, replace(header, note="another"))
+    process.beat()
+    assert process.lease.window is None
+
+
+def test_a_fence_that_is_more_than_a_ttl_away_is_refused(world):
+    table, process = world.pool.table, world.processes[0]
+    record = table.row(SERVER_ROW)
+    table.swap(record, replace(record, reserved_until=int(world.time) + 60_000))
+    process.beat()
+    assert process.lease.window is None
+    assert "same" in process.generator.newest().source._failure
+
+
+def test_a_reservation_starts_at_the_fence_and_ends_with_a_ttl_of_grace(world):
+    world.fail_over(0)
+    assert world.pool.reserve(0, "").reserved_until >= world.time + TTL_MS - 2
+    world.time += 10 * TTL_MS
+    world.pool.release(0)
+    assert world.pool.table.row(0).reserved_until >= world.time + TTL_MS - 2

@@ -12,9 +12,8 @@ from hypothesis import strategies as st
 
 from django_snowflake import InvalidId, decode, from_base32, to_base32
 from django_snowflake.core.text import pasted_id
-from django_snowflake.forms import SnowflakeIdField
+from django_snowflake.forms import SnowflakeIdField, translated
 from django_snowflake.json import SnowflakeJSONEncoder
-from django_snowflake.messages import translated
 from tests.testapp.models import DiscordMessage, Order
 
 ID = 1541815603606036481

@@ -9,13 +9,14 @@ from ... import conf
 from ...core.errors import InvalidId
 from ...core.layout import PRESETS, bits_of
 from ...core.text import is_blank
-from ...pasting import key_in
+from ...issuing.sources import layout_change
+from ...orm.pasting import pasted_key
 from ...runtime import MAX_BATCH, next_ids
-from ...sources import layout_change
-from ..base import ActionCommand, AddAction, printable
-from ..decoding import columns, inputs, plain_ids
+from ..base import ActionCommand, AddAction, printable, timestamp
+from ..decoding import inputs
 
-Batches = Iterator[Iterator[tuple[int, str, int, int, int]]]
+Row = tuple[int, str, int, int, int]
+Batches = Iterator[list[Row]]
 
 # Nothing in it needs escaping, and json.dumps() is slow with an indent.
 _JSON_OBJECT = """\
@@ -70,20 +71,23 @@ class Command(ActionCommand):
         chosen = PRESETS[layout] if layout else conf.get().layout
         counts: Counter[str] = Counter()
 
-        def readable(kind: str, first: int, texts: list[str]) -> Iterator[int]:
+        def readable(kind: str, first: int, texts: list[str]) -> Iterator[Row]:
             for number, text in enumerate(texts, first):
                 try:
-                    yield chosen.decode(key_in(text)).id
+                    parts = chosen.decode(pasted_key(text))
                 except InvalidId as error:
                     if kind == "Argument" or not is_blank(text):
                         self.stderr.write(f"{kind} {number}: {printable(error)}")
                         counts["refused"] += 1
+                else:
+                    time = timestamp(parts.created_at)
+                    yield parts.id, time, parts.worker_id, parts.sequence, parts.shard
 
         def batches() -> Batches:
             for kind, first, texts in inputs(ids, options.get("stdin", sys.stdin)):
-                if valid := plain_ids(texts, chosen) or list(readable(kind, first, texts)):
+                if valid := list(readable(kind, first, texts)):
                     counts["decoded"] += len(valid)
-                    yield columns(valid, chosen)
+                    yield valid
                     self.stdout.flush()
 
         if options["json"]:
@@ -112,7 +116,7 @@ class Command(ActionCommand):
         """Try leases, tickets and shards, and compare the clocks. Fails if there is a problem."""
         if not 0 <= tolerance <= 86_400_000:
             raise CommandError("--tolerance must be from 0 to 86400000 ms.")
-        from ...doctor.report import examine  # The other actions start sooner without it.
+        from ..doctor.report import examine  # The other actions start sooner without it.
 
         report = examine(ntp or [], tolerance)
         if options["json"]:

@@ -4,10 +4,10 @@ from typing import Any
 from django.core.management.base import CommandError, CommandParser
 
 from ... import conf
-from ...db.connections import Database
-from ...leases.pool import open_pool, wait_until
-from ...leases.survey import holders
-from ...leases.table import COLUMNS, RESERVED, row_name, shard_row
+from ...issuing.db.connections import Database
+from ...issuing.leases.pool import open_pool, wait_until
+from ...issuing.leases.survey import holders
+from ...issuing.leases.table import COLUMNS, RESERVED, row_name, shard_row
 from ..base import ActionCommand, AddAction, printable
 
 

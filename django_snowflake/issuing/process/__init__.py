@@ -1,0 +1,1 @@
+"""Background threads, and the ways in which a process ends."""

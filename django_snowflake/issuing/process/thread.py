@@ -1,0 +1,66 @@
+"""The thread on which private connections are used, so that callers never block on one."""
+
+import queue
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from ...core.forks import PerProcess
+
+_this_process = PerProcess(object)
+
+
+class DaemonThread:
+    """Calls `step` over and over on one thread. It returns the seconds to pause, or None to stop.
+
+    No method waits for a lock that its own thread holds, so they are safe in a signal handler.
+    """
+
+    def __init__(self, name: str, step: Callable[[], float | None]) -> None:
+        self._name = name
+        self._step = step
+        self._owner = _this_process.get()
+        self._run_lock = threading.Lock()  # If callers race to start it, only one thread runs.
+        self._running: threading.Thread | None = None
+        self._latest: threading.Thread | None = None
+        self._wake_ups: queue.SimpleQueue[None] = queue.SimpleQueue()
+
+    @property
+    def is_current(self) -> bool:
+        return threading.current_thread() is self._running
+
+    def start(self) -> None:
+        """Start the thread unless it is running."""
+        if self._run_lock.locked() or (self._latest and self._latest.is_alive()):
+            return
+        thread = threading.Thread(target=self._run, name=self._name, daemon=True)
+        try:
+            thread.start()
+        except RuntimeError:  # Python 3.12 starts no thread during exit.
+            self._run(once=True)
+        else:
+            self._latest = thread
+
+    def wake(self) -> None:
+        """Cut the present pause short."""
+        self._wake_ups.put(None)
+
+    def join(self, timeout: float) -> None:
+        for thread in {self._latest, self._running}:
+            if thread and not self.is_current:
+                thread.join(timeout)
+
+    def _run(self, *, once: bool = False) -> None:
+        if not self._run_lock.acquire(blocking=False):
+            return
+        try:
+            self._running = threading.current_thread()
+            # gevent's threads are greenlets, and those live on in a forked child.
+            while _this_process.get() is self._owner and (pause := self._step()) is not None:
+                if once:
+                    break
+                with suppress(queue.Empty):
+                    self._wake_ups.get(timeout=pause)
+        finally:
+            self._running = None
+            self._run_lock.release()

@@ -1,0 +1,171 @@
+"""The findings, as data that can be printed as JSON."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import partial
+from typing import Any, TypeVar
+
+from django import db
+from django.core import checks
+from django.core.exceptions import ImproperlyConfigured
+from django.db import connections
+
+from ... import conf
+from ...core.bits import to_datetime
+from ...core.errors import SnowflakeError
+from ...core.layout import name_of, years_left
+from ...issuing.db.connections import DIALECTS, Database
+from ...issuing.leases.pool import open_pool
+from ...issuing.leases.survey import count_states, holders
+from ...issuing.leases.table import RESERVED
+from . import signs
+from .clocks import Reading, agreeing, overlap, read_database, read_ntp
+from .trials import trials
+
+T = TypeVar("T")
+
+CROWDED = 0.9
+
+
+def examine(ntp_servers: Sequence[str], tolerance_ms: float) -> dict[str, Any]:
+    config, invalid = conf.read()
+    # Invalid settings stop every ID, even if their check has been silenced.
+    problems = [f"{problem.message} {problem.hint}" for problem in invalid]
+    problems += _failed_checks(["django_snowflake", checks.Tags.models], databases=[])
+
+    def attempt(step: Callable[[], T], alias: str | None = None) -> T | None:
+        try:
+            return step()
+        except (SnowflakeError, ImproperlyConfigured) as error:
+            problems.append(str(error))
+        except db.Error as error:
+            cause = " ".join(str(error).split())
+            problems.append(
+                f"The database {alias!r} failed ({cause}). See that the alias leads to a primary, "
+                "with a role that may read and write the project's tables."
+            )
+        return None
+
+    databases = [Database(alias, config.lease_timeout) for alias in connections]
+    pool = attempt(partial(_pool, config, problems))
+    clocks = {
+        database.alias: attempt(partial(read_database, database, tolerance_ms))
+        for database in databases
+        if database.vendor in DIALECTS
+    }
+    timeout = config.lease_timeout
+    ntp = [attempt(partial(read_ntp, host, timeout, tolerance_ms)) for host in ntp_servers]
+    # The checks use the project's own connections, which may wait for ever on a silent database.
+    answering = [alias for alias, reading in clocks.items() if reading]
+    for each in answering:
+        problems += attempt(partial(_failed_checks, ["django_snowflake"], [each]), each) or ()
+    down = clocks.keys() - answering
+    tried = {}
+    for name, alias, trial in () if invalid else trials(config, down):
+        before = len(problems)
+        if alias not in down:  # That has been reported, and is not worth another wait.
+            attempt(trial, alias)
+        tried[name] = alias not in down and len(problems) == before
+    seen = {}
+    if pool and config.lease_database not in down:
+        seen["leases"] = attempt(partial(signs.of_leases, config))
+    for alias in config.ticket_servers:
+        if (name := f"ticket server {alias}") in tried and alias not in down:
+            seen[name] = attempt(partial(signs.of_tickets, config, alias))
+    return {
+        "settings": _settings(config),
+        "ends_at": config.layout.ends_at,
+        "years_left": years_left(config.layout),
+        "pool": pool,
+        "tried": tried,
+        "signs": {name: sign._asdict() for name, sign in seen.items() if sign},
+        "clocks": _clocks(list(filter(None, [*clocks.values(), *ntp])), problems),
+        "problems": list(dict.fromkeys(problems)),
+    }
+
+
+def _failed_checks(tags: list[str], databases: list[str]) -> list[str]:
+    return [
+        f"{f'{message.obj}: ' if message.obj else ''}{message.msg} {message.hint}"
+        for message in checks.run_checks(tags=tags, databases=databases)
+        if str(message.id).startswith("django_snowflake.") and not message.is_silenced()
+    ]
+
+
+def _settings(config: conf.Config) -> dict[str, Any]:
+    layout, pool = config.layout, config.lease_pool
+    return {
+        "LAYOUT": name_of(layout),
+        "EPOCH": to_datetime(layout.epoch),
+        "WORKER_ID": config.worker_id,
+        "LEASE_POOL": f"{pool[0]}-{pool[-1]}" if pool else None,
+        "LEASE_DATABASE": config.lease_database,
+        "LEASE_TABLE": config.lease_table,
+        "LEASE_TTL": config.lease_ttl,
+        "LEASE_TIMEOUT": config.lease_timeout,
+        "LEASE_IDLE": config.lease_idle,
+        "STATE_DIR": None if config.worker_id is None else str(conf.state_dir(config)),
+        "DRF_STRING_IDS": config.drf_string_ids,
+        "SHARDS": dict(Counter(config.shards)) or None,  # How many each database has.
+        "TICKET_SERVERS": ", ".join(config.ticket_servers),
+        "TICKET_BLOCK": config.ticket_block,
+        "TICKET_SKIP": config.ticket_skip,
+    }
+
+
+def _pool(config: conf.Config, problems: list[str]) -> dict[str, int] | None:
+    database = Database(config.lease_database, config.lease_timeout)
+    if database.in_memory or database.vendor not in DIALECTS:
+        return None
+    with open_pool(config) as pool:
+        if pool.table.header():
+            pool.table.require(config.layout)
+        now, rows = pool.now(), pool.table.rows()
+        stuck = [id_ for id_, row in rows.items() if pool.is_far_ahead(row, now)]
+    size, states = (
+        len(config.lease_pool),
+        count_states(config.lease_pool, holders(rows.values(), now)),
+    )
+    used = size - states["free"] - states["expired"]
+
+    if config.worker_id is None and used and used >= size * CROWDED:
+        problems.append(
+            f"{used} of the pool's {size} worker IDs are in use. Widen LEASE_POOL, or run fewer "
+            "processes."
+        )
+    if stuck:
+        problems.append(
+            f"The worker IDs {sorted(stuck)} are spoken for far into the future, so the "
+            "database's clock has been ahead. They are out of use until then."
+        )
+    if config.worker_id is not None and config.worker_id in config.lease_pool:
+        own = rows.get(config.worker_id)
+        leasing = any(row.token != RESERVED for row in rows.values())
+        if leasing and not (own and own.token == RESERVED):
+            problems.append(
+                f"Other processes lease from a pool that holds this host's WORKER_ID. Run "
+                f"`manage.py snowflake_lease reserve {config.worker_id}`."
+            )
+    return {"size": size, **{str(state): count for state, count in states.items()}}
+
+
+def _clocks(readings: list[Reading], problems: list[str]) -> dict[str, Any]:
+    group = agreeing(readings)
+    interval = overlap(group) if group else None
+    if outside := [reading.name for reading in readings if reading not in group]:
+        majority = "most sources" if 2 * len(group) > len(readings) else "the best source"
+        problems.append(
+            f"These clocks disagree with {majority}: {', '.join(outside)}. Have every machine "
+            "follow the same NTP servers."
+        )
+    if interval and not interval[0] <= 0 <= interval[1]:
+        problems.append(
+            f"This host's clock is {-sum(interval) / 2000:+.3f} s from the agreed time. Leased IDs "
+            "follow the database, but those of a fixed WORKER_ID follow this clock. Set up NTP."
+        )
+    return {
+        "sources": [asdict(reading) | {"agrees": reading in group} for reading in readings],
+        "agreed_offset_ms": interval,
+        "best": group[0].name if group else None,
+    }

@@ -1,1 +1,0 @@
-"""DaemonThread threads, and the ways in which a process ends."""

@@ -1,0 +1,67 @@
+"""Keeping raw keys out of a model's text, and its public ID out of what is written."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import models
+
+from ..core.errors import InvalidId
+from ..orm.public import PublicField, public_at
+
+Original = Callable[..., object]
+
+
+def has_public_key(row: models.Model) -> PublicField | None:
+    return public_at(row, "pk")
+
+
+def describe(original: Original, row: models.Model) -> str:
+    public: Any = has_public_key(row)
+    return f"{type(row).__name__} object ({public._of_key(row.pk)})"
+
+
+def leads_to_public(link: Any) -> PublicField | None:
+    return public_at(link.related_model, link.target_field.name)
+
+
+def validate(original: Original, link: Any, value: object, *args: object, **kwargs: object) -> None:
+    try:
+        original(link, value, *args, **kwargs)
+    except ValidationError as error:
+        params, public = getattr(error, "params", None) or {}, leads_to_public(link)
+        if public and isinstance(value, int):
+            with suppress(InvalidId):  # A number that is too large is no row's key.
+                params |= dict.fromkeys(params.keys() & {"pk", "value"}, public.encode(value))
+        raise
+
+
+def _public_names(model: Any) -> set[str]:
+    return {f.name for f in model._meta.private_fields if isinstance(f, PublicField)}
+
+
+def has_public_id(queryset: Any) -> bool:
+    return bool(queryset.model and _public_names(queryset.model))
+
+
+def bulk_update(
+    original: Original,
+    queryset: Any,
+    objs: object,
+    fields: Iterable[str],
+    *args: Any,
+    **kwargs: Any,
+) -> object:
+    return original(queryset, objs, _columns_among(fields, queryset.model), *args, **kwargs)
+
+
+def save(original: Original, row: models.Model, /, *args: object, **kwargs: Any) -> object:
+    if kwargs.get("update_fields"):
+        kwargs["update_fields"] = _columns_among(kwargs["update_fields"], row)
+    return original(row, *args, **kwargs)
+
+
+def _columns_among(names: Iterable[str], model: Any) -> list[str]:
+    """A public ID follows its key, so there is nothing to write for it."""
+    return [name for name in names if name not in _public_names(model)]

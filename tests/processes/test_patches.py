@@ -1,0 +1,108 @@
+"""What is replaced in Django and DRF is what the manual says, and no other model notices it."""
+
+import re
+import sys
+from types import FunctionType
+
+import pytest
+
+from django_snowflake import patches
+from tests.support import sharded
+from tests.support.docs import ROOT
+from tests.support.site import sqlite
+
+KEY, PUBLIC, SHARDED = "an ID field", "a public ID", "a sharded model"
+
+
+def documented(*causes):
+    page = (ROOT / "docs/architecture.md").read_text()
+    rows = re.findall(
+        r"^\| (.+?) \| (`.+?) \|", page.partition("## Patches")[2].split("##")[0], re.M
+    )
+    return sorted(
+        name
+        for cause, names in rows
+        if cause.strip("`") in causes
+        for name in re.findall(r"`(\w+\.\w+)`", names)
+    )
+
+
+def is_ours(function):
+    return function.__globals__["__name__"].startswith("django_snowflake")
+
+
+def replaced():
+    """Every attribute of Django's and DRF's classes whose code is in our package."""
+    found = set()
+    modules = [
+        m for name, m in sys.modules.items() if name.startswith(("django.", "rest_framework"))
+    ]
+    for module in modules:
+        classes = (value for value in vars(module).values() if issubclass(type(value), type))
+        for owner in (each for each in classes if each.__module__ == module.__name__):
+            for name, value in vars(owner).items():
+                function = value.fget if type(value) is property else value
+                if type(function) is FunctionType and is_ours(function):
+                    found.add(f"{owner.__name__}.{name}")
+    return sorted(found)
+
+
+@pytest.mark.parametrize(
+    ("part", "settings", "causes", "most"),
+    [
+        ("plain", {}, [], 0),
+        ("plain", {"DRF_STRING_IDS": True}, ["DRF_STRING_IDS"], 1),
+        ("post", {}, [KEY], 3),
+        ("public", {}, [KEY, PUBLIC], 11),
+    ],
+)
+def test_the_table_in_the_manual(site, part, settings, causes, most):
+    site.settings(INSTALLED_APPS=["rest_framework", "django_snowflake", "app"])
+    site.snowflake(**settings)
+    site.models(part)
+    assert site.process()(replaced) == documented(*causes)
+    assert len(documented(*causes)) <= most
+
+
+def test_the_table_for_a_project_with_everything(site):
+    sharded.set_up(site, sqlite(site.folder / "e"), sqlite(site.folder / "w"))
+    site.snowflake(DRF_STRING_IDS=True)
+    assert site.process()(replaced) == documented(*patches.PATCHES)
+
+
+def test_a_later_django_may_pass_other_arguments_for_a_model_of_its_own(site):
+    site.settings(
+        INSTALLED_APPS=[
+            "django.contrib.auth",
+            "django.contrib.contenttypes",
+            "django_snowflake",
+            "app",
+        ]
+    )
+    site.import_first("later_django")
+
+    def scenario():
+        from django.contrib.auth.models import Group
+
+        return [Group.objects.all()._insert("a", new="b"), Group()._save_table("a", new="b")]
+
+    assert site.process()(scenario) == [[["a"], {"new": "b"}]] * 2
+
+
+def test_nested_routers_with_string_ids_and_no_snowflake(site):
+    site.settings(INSTALLED_APPS=["rest_framework", "django_snowflake", "app"])
+    site.snowflake(DRF_STRING_IDS=True)
+    for part in ("plain", "post"):
+        site.models(part)
+
+        def fields():
+            from django.apps import apps
+            from rest_framework_nested.serializers import NestedHyperlinkedModelSerializer
+
+            class Serializer(NestedHyperlinkedModelSerializer):
+                class Meta:
+                    model, fields = apps.get_models()[0], ["url"]
+
+            return list(Serializer().fields)
+
+        assert site.process()(fields) == ["url"]
