@@ -13,6 +13,7 @@ nav:
       - how-to/admin.md
       - how-to/time.md
       - how-to/adopt.md
+      - how-to/widen.md
       - how-to/deploy.md
       - how-to/operate.md
       - how-to/testing.md

@@ -18,6 +18,7 @@ PARTS = [
     "decoding",
     "endurance",
     "orm",
+    "js53",
     "storage",
     "leases",
     "backdating",

@@ -33,3 +33,13 @@ LINKS = {
     key: _model("Link", key, parent=_link(PARENTS[key]), child=_link(CHILDREN[key])) for key in KEYS
 }
 Shared = _model("Shared", "SnowflakeField", public_id=PublicIdField("shared"))
+WIDE = {
+    key: _model(
+        "Wide",
+        key,
+        views=models.IntegerField(default=0),
+        is_public=models.BooleanField(default=True),
+        body=models.TextField(default="Hello"),
+    )
+    for key in ("BigAutoField", "SnowflakeAutoField")
+}

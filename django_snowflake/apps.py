@@ -30,6 +30,9 @@ class SnowflakeConfig(AppConfig):
         note_database_names()
         for check in (
             configuration.check_settings,
+            configuration.check_keep_counting,
+            configuration.check_worker_bits,
+            configuration.check_bulk_packages,
             configuration.check_name_clash,
             configuration.check_default_auto_field,
             configuration.check_time_left,
@@ -38,6 +41,7 @@ class SnowflakeConfig(AppConfig):
             columns.check_plain_columns,
             apis.check_serializers,
             apis.check_schema_class,
+            apis.check_middleware_order,
             apis.check_public_ids,
         ):
             checks.register(check, self.name)
@@ -69,6 +73,11 @@ class SnowflakeConfig(AppConfig):
             from .adapters.graphene import install_types
 
             install_types()  # Adds our fields to its table of GraphQL types.
+        # It needs no entry in INSTALLED_APPS either, but cannot be imported without that app.
+        if find_spec("strawberry_django") and apps.is_installed("django.contrib.contenttypes"):
+            from .adapters import strawberry_django
+
+            strawberry_django.install_types()
         if apps.is_installed("rest_framework"):
             from .rest_framework.metadata import install_labels
 

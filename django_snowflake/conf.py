@@ -33,6 +33,7 @@ class Config:
     lease_idle: float | None
     state_dir: Path | None
     drf_string_ids: bool
+    keep_counting: Mapping[str, str]  # The name of Django's field, for an app or a model.
     shards: tuple[str, ...]  # The database alias of each logical shard.
     ticket_servers: tuple[str, ...]
     ticket_block: int
@@ -128,6 +129,12 @@ def read() -> tuple[Config, list[Problem]]:
         lease_idle=value("LEASE_IDLE", _seconds, None, "Give seconds, such as 120."),
         state_dir=value("STATE_DIR", _folder, None, "Give an absolute path on a local disk."),
         drf_string_ids=value("DRF_STRING_IDS", _switch, False, "Give True or False."),
+        keep_counting=value(
+            "KEEP_COUNTING",
+            _counters,
+            {},
+            'Give each app or model the key that it has, as in {"shop.Basket": "AutoField"}.',
+        ),
         shards=value(
             "SHARDS",
             lambda raw: _shards(raw, chosen),
@@ -224,6 +231,19 @@ def _shards(raw: object, layout: Layout) -> tuple[str, ...]:
     if gap := [shard for shard in range(max(aliases, default=0)) if shard not in aliases]:
         raise ValueError(f"there is a gap of {len(gap)} shards, the first being {gap[0]}")
     return tuple(aliases[shard] for shard in sorted(aliases))
+
+
+def _counters(raw: object) -> dict[str, str]:
+    if not isinstance(raw, Mapping):
+        raise ValueError(f"{raw!r} is not a dict")
+    counters = {}
+    for label, path in raw.items():
+        kind = str(getattr(path, "__name__", path)).strip().rpartition(".")[2]
+        if kind not in ("SmallAutoField", "AutoField", "BigAutoField"):
+            raise ValueError(f"{path!r} is not AutoField, BigAutoField or SmallAutoField")
+        app_label, dot, model_name = str(label).strip().partition(".")
+        counters[app_label + dot + model_name.lower()] = kind
+    return counters
 
 
 def _seconds(raw: str | float) -> float:

@@ -11,7 +11,7 @@ from django.utils.functional import cached_property
 from django.utils.translation import gettext_lazy as _
 
 from . import conf
-from .core.layout import DecodedId, Layout, as_layout, decode_for_display
+from .core.layout import DecodedId, Layout, as_layout, bits_of, decode_for_display
 from .core.text import MAX_SAFE_INTEGER
 from .orm.base import Get, IdField, Set
 from .orm.early import EarlyIdField, LazyId
@@ -29,7 +29,6 @@ class TimeOrderedField(IdField[Set, Get]):
     """What both kinds of snowflake key have in common: the time inside their values."""
 
     description = _("Snowflake ID")
-    _needs_worker_bits = True
 
     @property
     def layout(self) -> Layout:
@@ -51,21 +50,14 @@ class TimeOrderedField(IdField[Set, Get]):
         return decode_for_display(self.layout, getattr(instance, self.attname))
 
     def check(self, **kwargs: Any) -> list[checks.CheckMessage]:
-        messages = [*super().check(**kwargs), *self._check_installed()]
-        if self.auto and self._needs_worker_bits and not conf.read()[0].layout.worker_bits:
-            messages.append(
-                checks.Error(
-                    'SNOWFLAKE["LAYOUT"] has no worker bits, so two processes would issue the '
-                    "same IDs for this field.",
-                    hint="Choose a layout with worker bits, or let the database issue the IDs: "
-                    "SnowflakeField(auto=False, db_default=NextId()).",
-                    obj=self,
-                    id="django_snowflake.E005",
-                )
-            )
-        return messages
+        messages = super().check(**kwargs)
+        if apps.is_installed("django_snowflake"):
+            return messages
+        fields = (field for model in apps.get_models() for field in model._meta.local_fields)
+        first: object = next((f for f in fields if type(f) is type(self)), self)
+        return [*messages, self._not_installed()] if self is first else messages  # Once is enough.
 
-    def _check_installed(self) -> list[checks.CheckMessage]:
+    def _not_installed(self) -> checks.CheckMessage:
         raise NotImplementedError
 
 
@@ -110,17 +102,12 @@ class SnowflakeField(TimeOrderedField[Set, Get], EarlyIdField[Set, Get]):
             kwargs["layout"] = self._given_layout
         return name, path, args, kwargs
 
-    def _check_installed(self) -> list[checks.CheckMessage]:
-        if apps.is_installed("django_snowflake"):
-            return []
-        return [
-            checks.Error(
-                "SnowflakeField needs the app django_snowflake.",
-                hint='Add "django_snowflake" to INSTALLED_APPS.',
-                obj=self,
-                id="django_snowflake.E003",
-            )
-        ]
+    def _not_installed(self) -> checks.CheckMessage:
+        return checks.Error(
+            "SnowflakeField needs the app django_snowflake.",
+            hint='Add "django_snowflake" to INSTALLED_APPS.',
+            id="django_snowflake.E003",
+        )
 
 
 class SnowflakeAutoField(TimeOrderedField[Set, Get], models.BigAutoField):
@@ -132,14 +119,22 @@ class SnowflakeAutoField(TimeOrderedField[Set, Get], models.BigAutoField):
     def contribute_to_class(  # type: ignore[override]
         self, cls: type[models.Model], name: str, private_only: bool = False
     ) -> None:
-        options = cls._meta
-        if options.auto_created or options.db_table == "django_migrations":
-            # No migration ever widens the key of a many-to-many table or of django_migrations,
-            # and nothing refers to one, so they go on counting.
-            self.__class__ = models.BigAutoField  # type: ignore[assignment]
+        options, kept = cls._meta, conf.read()[0].keep_counting
+        counter = kept.get(options.label_lower, kept.get(options.app_label))
+        # No migration ever widens the key of a many-to-many table or of django_migrations, and
+        # nothing refers to one, so they go on counting.
+        always_counts = options.auto_created or options.db_table == "django_migrations"
+        if always_counts or (counter and self.auto_created):
+            self.__class__ = getattr(models, counter or "BigAutoField")
             self.contribute_to_class(cls, name, private_only=private_only)
         else:
             super().contribute_to_class(cls, name, private_only=private_only)
+
+    @property
+    def largest_batch(self) -> int | None:
+        """In a small layout, the ticks that pass while one batch is inserted serve the next."""
+        bits = bits_of(self.layout)
+        return max(1000, bits.capacity * 200 // bits.tick_ms) if bits.is_small else None
 
     def deconstruct(self) -> Any:
         name, path, args, kwargs = super().deconstruct()
@@ -172,20 +167,13 @@ class SnowflakeAutoField(TimeOrderedField[Set, Get], models.BigAutoField):
         # A form or a fixture must not turn a rounded ID into an exact-looking one.
         return value if isinstance(value, float) and abs(number) > MAX_SAFE_INTEGER else number
 
-    def _check_installed(self) -> list[checks.CheckMessage]:
-        if apps.is_installed("django_snowflake"):
-            return []
-        keys: list[object] = [model._meta.pk for model in apps.get_models()]
-        if self is not next((key for key in keys if isinstance(key, SnowflakeAutoField)), None):
-            return []  # Once is enough.
-        return [
-            checks.Warning(
-                "The app django_snowflake is not installed, so nothing checks that the columns "
-                "and APIs of this project can hold 64-bit IDs.",
-                hint='Add "django_snowflake" to INSTALLED_APPS.',
-                id="django_snowflake.W005",
-            )
-        ]
+    def _not_installed(self) -> checks.CheckMessage:
+        return checks.Warning(
+            "The app django_snowflake is not installed, so nothing checks that the columns and "
+            "APIs of this project can hold 64-bit IDs.",
+            hint='Add "django_snowflake" to INSTALLED_APPS.',
+            id="django_snowflake.W005",
+        )
 
 
 def snowflake_field(field: object) -> TimeOrderedField | None:

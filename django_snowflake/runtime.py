@@ -16,11 +16,12 @@ from .core.forks import PerProcess
 from .core.generator import Block, Generator, NotYet, Source, fast_path, retry_until_ready
 from .core.layout import DecodedId, Layout, as_layout, bits_of
 from .core.text import as_integer
+from .issuing import testruns
 from .issuing.db.connections import Database, only_in_memory
 from .issuing.leases.events import Events
 from .issuing.process.exits import call_when_child_exits
 from .issuing.sources.from_lease import LeasedSource
-from .issuing.sources.from_memory import PrivateSource, TestSource, UsedTicks
+from .issuing.sources.from_memory import PrivateSource, RepeatableSource, TestSource, UsedTicks
 from .issuing.sources.from_state_file import FixedSource
 from .issuing.testruns import under_test
 
@@ -54,6 +55,8 @@ class Process(Generator):
                 'SNOWFLAKE["LAYOUT"] has no worker bits, so two processes would issue the same '
                 'IDs. Choose a layout that has some, such as "twitter".'
             )
+        if self.testing and testruns.repeating is not None:
+            return RepeatableSource(layout, testruns.repeating)
         if self.testing:
             return TestSource(layout, _test_worker_id(config), self.used_ticks[layout])
         if config.worker_id is not None:
@@ -191,7 +194,7 @@ def status() -> Status:
         worker_id = window.worker_id if window and seconds_left else None
     elif isinstance(source, FixedSource):
         mode, worker_id = "fixed", source.worker_id
-    elif isinstance(source, TestSource | PrivateSource):
+    elif isinstance(source, TestSource | PrivateSource | RepeatableSource):
         mode, worker_id = "memory", source.worker_id
     described = Status(
         mode=mode,

@@ -2,18 +2,22 @@
 
 import re
 from base64 import urlsafe_b64decode
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from urllib.parse import unquote
 
 from django.db.models import Model
 from django.http import HttpResponse
+from django.test.utils import TestContextDecorator
 
 from . import runtime
+from .core.errors import SnowflakeError
 from .core.text import to_base32
 from .issuing import testruns
 
-__all__ = ["assert_no_raw_keys", "real_workers"]
+__all__ = ["assert_no_raw_keys", "real_workers", "repeatable_ids"]
 
 
 @contextmanager
@@ -25,6 +29,29 @@ def real_workers() -> Iterator[None]:
         yield
     finally:
         testruns.real_workers_wanted -= 1
+        runtime.release()
+
+
+def repeatable_ids() -> TestContextDecorator:
+    """Issue the same IDs and tickets on each run. A context manager, or a decorator of tests."""
+    return _Repeating()
+
+
+class _Repeating(TestContextDecorator):
+    def enable(self) -> None:
+        if not testruns.under_test():
+            raise SnowflakeError(
+                "repeatable_ids() issues IDs that have been issued before, so it works only in a "
+                "test run, and not inside real_workers()."
+            )
+        self._before = testruns.repeating, testruns.tickets
+        if testruns.repeating is None:  # A block inside another goes on counting.
+            testruns.repeating, testruns.tickets = count(), Counter()
+            runtime.release()
+
+    def disable(self) -> None:
+        testruns.repeating, before = self._before
+        testruns.tickets |= before
         runtime.release()
 
 

@@ -3,39 +3,40 @@
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from django.apps import apps
-from django.core import checks
 from django.core.checks import CheckMessage
 from django.db import DatabaseError, connections, models, router
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.migrations.executor import MigrationExecutor
 from django.utils.text import camel_case_to_spaces
 
-from ..fields import SnowflakeAutoField, snowflake_field, snowflake_key
+from ..fields import snowflake_field, snowflake_key
 from ..issuing.db.connections import DIALECTS
 from ..orm.base import AnyField
 from ..orm.generic import MAX_DIGITS, generic_keys, is_narrow
 from ..orm.paths import id_field
+from .summary import KEEP_COUNTING, NAMES_SHOWN, summary
 
 
 def check_generic_keys(**kwargs: object) -> list[CheckMessage]:
     keyed = [model for model in apps.get_models() if id_field(model._meta.pk)]
-    return [
-        checks.Warning(
-            f"{object_id} is narrower than 64 bits. On SQLite it will take a snowflake ID, but "
-            "on other databases it overflows.",
-            hint="Make it a BigIntegerField. For django-taggit, give TaggableManager a `through` "
-            "model that has one.",
-            obj=model,
-            id="django_snowflake.W003",
-        )
-        for model, _, object_id in generic_keys()
-        if keyed
-        and is_narrow(object_id)
-        # Taggit's own table is always there, even once nothing with a snowflake key uses it.
-        and (model._meta.label != "taggit.TaggedItem" or _is_declared_by(keyed, model))
-    ]
+    return summary(
+        "django_snowflake.W003",
+        "These columns of generic relations are narrower than 64 bits. On SQLite they take a "
+        "snowflake ID, but on other databases they overflow",
+        (
+            object_id
+            for model, _, object_id in generic_keys()
+            if keyed
+            and is_narrow(object_id)
+            # Taggit's own table is always there, even once nothing with a snowflake key uses it.
+            and (model._meta.label != "taggit.TaggedItem" or _is_declared_by(keyed, model))
+        ),
+        "Make each a BigIntegerField. For django-taggit, give TaggableManager a `through` model "
+        f"that has one. {KEEP_COUNTING}",
+    )
 
 
 def _is_declared_by(owners: Sequence[type[models.Model]], generic: type[models.Model]) -> bool:
@@ -63,21 +64,21 @@ def check_plain_columns(**kwargs: object) -> list[CheckMessage]:
     }
     looks_like_key = re.compile(rf"(.*_)?({'|'.join(map(re.escape, names))})_(id|pk)")
     generic = [object_id for _, _, object_id in generic_keys()]
-    return [
-        checks.Warning(
-            "This column is narrower than 64 bits, and by its name it holds snowflake IDs.",
-            hint="If it does, make it a BigIntegerField.",
-            obj=field,
-            id="django_snowflake.W006",
-        )
-        for model in everything
-        for field in model._meta.local_fields
-        if isinstance(field, models.IntegerField)
-        and not isinstance(field, models.AutoField)
-        and is_narrow(field)
-        and looks_like_key.fullmatch(field.name)
-        and field not in generic
-    ]
+    return summary(
+        "django_snowflake.W006",
+        "These columns are narrower than 64 bits, and by their names they hold snowflake IDs",
+        (
+            field
+            for model in everything
+            for field in model._meta.local_fields
+            if isinstance(field, models.IntegerField)
+            and not isinstance(field, models.AutoField)
+            and is_narrow(field)
+            and looks_like_key.fullmatch(field.name)
+            and field not in generic
+        ),
+        f"Make each one that does a BigIntegerField. {KEEP_COUNTING}",
+    )
 
 
 def check_real_columns(
@@ -88,29 +89,32 @@ def check_real_columns(
     for alias in databases or ():
         connection = connections[alias]
         # Any of SQLite's columns can hold 64 bits.
-        if connection.vendor == "sqlite" or not (found := list(_too_narrow(connection))):
+        if connection.vendor == "sqlite" or not (found := list(too_narrow(connection))):
             continue
         # An error would stop the very migration that widens the column.
         executor = MigrationExecutor(connection)
         pending = executor.migration_plan(executor.loader.graph.leaf_nodes())
-        for field in found:
-            message = (
-                f"The column {field.model._meta.db_table}.{field.column} in the database "
-                f"{alias!r} is narrower than 64 bits, and would overflow with a snowflake ID"
-            )
-            messages.append(
-                checks.Warning(
-                    f"{message} unless a pending migration widens it.",
-                    _cure(field, connection),
-                    field,
-                    "django_snowflake.W007",
-                )
-                if pending
-                else checks.Error(
-                    f"{message}.", _cure(field, connection), field, "django_snowflake.E010"
-                )
-            )
+        check_id = "django_snowflake.W007" if pending else "django_snowflake.E010"
+        unless = ", unless a pending migration widens them" if pending else ""
+        stored = [field for field in found if not is_narrow(field)]
+        messages += summary(
+            check_id,
+            f"These columns in the database {alias!r} are narrower than 64 bits, and would "
+            f"overflow with a snowflake ID{unless}",
+            map(column_name, stored),
+            f"{_cure(stored, connection)} {KEEP_COUNTING}",
+        ) + summary(
+            check_id,
+            f"These columns in the database {alias!r} point to rows with snowflake IDs, but their "
+            "models give them fewer than 64 bits, so Django would not store or not find such an ID",
+            (column_name(field) for field in found if is_narrow(field)),
+            f"Make each field a BigIntegerField, and widen it like any other. {KEEP_COUNTING}",
+        )
     return messages
+
+
+def column_name(field: AnyField) -> str:
+    return f"{field.model._meta.db_table}.{field.column}"
 
 
 def report_after_migrating(*, using: str, plan: object = None, **kwargs: object) -> None:
@@ -120,7 +124,8 @@ def report_after_migrating(*, using: str, plan: object = None, **kwargs: object)
             sys.stderr.write(f"{message}\n")
 
 
-def _too_narrow(connection: BaseDatabaseWrapper) -> Iterator[AnyField]:
+def too_narrow(connection: BaseDatabaseWrapper) -> Iterator[AnyField]:
+    """The fields that would get a snowflake, and are too narrow in their model or their table."""
     alias, everything = connection.alias, apps.get_models(include_auto_created=True)
     if not any(snowflake_field(f) for model in everything for f in model._meta.local_fields):
         return
@@ -133,14 +138,10 @@ def _too_narrow(connection: BaseDatabaseWrapper) -> Iterator[AnyField]:
             continue
         if not router.allow_migrate_model(alias, model):
             continue
-        try:
-            narrow = _narrow_columns(connection, model._meta.db_table)
-        except DatabaseError as error:
-            dialect = DIALECTS.get(connection.vendor)
-            if dialect and dialect.fault(error) == "denied":  # This role does not use the table.
+        kinds = column_kinds(connection, model._meta.db_table)
+        for field in (field for field in fields if field.column in kinds):
+            if not (is_narrow(field) or is_narrow_kind(kinds[str(field.column)])):
                 continue
-            raise
-        for field in (field for field in fields if field.column in narrow):
             if snowflake_field(field) or (
                 keyed
                 and (
@@ -152,18 +153,27 @@ def _too_narrow(connection: BaseDatabaseWrapper) -> Iterator[AnyField]:
                 yield field
 
 
-def _narrow_columns(connection: BaseDatabaseWrapper, table: str) -> set[str]:
-    introspection, narrow = connection.introspection, set()
-    with connection.cursor() as cursor:
-        for column in introspection.get_table_description(cursor, table):
-            if column.type_code not in introspection.data_types_reverse:
-                continue
+def column_kinds(connection: BaseDatabaseWrapper, table: str) -> dict[str, str]:
+    """The name of the field that each column really is. Text too short for an ID is "short"."""
+    introspection, kinds = connection.introspection, {}
+    try:
+        with connection.cursor() as cursor:
+            columns = introspection.get_table_description(cursor, table)
+    except DatabaseError as error:
+        dialect = DIALECTS.get(connection.vendor)
+        if dialect and dialect.fault(error) == "denied":  # This role does not use the table.
+            return {}
+        raise
+    for column in columns:
+        with suppress(KeyError):  # Django has no field for this type.
             kind = introspection.get_field_type(column.type_code, column)
-            if (kind.endswith(("IntegerField", "AutoField")) and "Big" not in kind) or (
-                kind == "CharField" and 0 < (column.display_size or 0) < MAX_DIGITS
-            ):
-                narrow.add(column.name)
-    return narrow
+            is_short = kind == "CharField" and 0 < (column.display_size or 0) < MAX_DIGITS
+            kinds[column.name] = "short" if is_short else kind
+    return kinds
+
+
+def is_narrow_kind(kind: str) -> bool:
+    return kind == "short" or (kind.endswith(("IntegerField", "AutoField")) and "Big" not in kind)
 
 
 def _has_rows_for(keyed: Sequence[type[models.Model]], content_type: AnyField, alias: str) -> bool:
@@ -182,22 +192,16 @@ def _has_rows_for(keyed: Sequence[type[models.Model]], content_type: AnyField, a
     return table._base_manager.using(alias).filter(**{f"{content_type.name}__in": ids}).exists()
 
 
-def _cure(field: AnyField, connection: BaseDatabaseWrapper) -> str:
-    if is_narrow(field):
-        return "Make the field a BigIntegerField, and run makemigrations and migrate."
+def _cure(fields: Sequence[AnyField], connection: BaseDatabaseWrapper) -> str:
+    if connection.vendor == "postgresql":
+        return "Run makemigrations, and then `manage.py snowflake widen`, which stops no writer."
     quote = connection.ops.quote_name
-    table, column = quote(field.model._meta.db_table), quote(str(field.column))
-    if connection.vendor == "mysql":
-        change = f"MODIFY {column} {field.db_type(connection)}{'' if field.null else ' NOT NULL'}"
-    else:
-        change = f"ALTER {column} TYPE {field.db_type(connection)}"
-    cure = (
-        "Run makemigrations and migrate. If no change is detected, widen it in a RunSQL "
-        f"migration: ALTER TABLE {table} {change}."
+    statements = "; ".join(
+        f"ALTER TABLE {quote(field.model._meta.db_table)} MODIFY {quote(str(field.column))} "
+        f"{field.db_type(connection)}{'' if field.null else ' NOT NULL'}"
+        for field in fields[:NAMES_SHOWN]
     )
-    if isinstance(key := snowflake_field(field), SnowflakeAutoField) and key.auto_created:
-        cure += (
-            f" Or have the app {key.model._meta.app_label!r} go on counting, with an AppConfig "
-            'whose default_auto_field is "django.db.models.AutoField".'
-        )
-    return cure
+    return (
+        "Run makemigrations and migrate. If no change is detected, widen them in a RunSQL "
+        f"migration: {statements}."
+    )

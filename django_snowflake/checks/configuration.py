@@ -1,7 +1,9 @@
 """Checks of the settings and the installation."""
 
 from datetime import UTC, datetime, timedelta
+from difflib import get_close_matches
 from importlib import metadata
+from importlib.util import find_spec
 
 from django.apps import apps
 from django.conf import settings
@@ -11,9 +13,10 @@ from django.db import connections
 from django.db.models import AutoField
 
 from .. import conf
-from ..fields import snowflake_key
+from ..fields import SnowflakeAutoField, TimeOrderedField, snowflake_key
 from ..issuing.db.connections import Database
 from ..orm.base import IdField
+from .summary import summary
 
 NOTICE = timedelta(days=5 * 365.25)
 
@@ -27,6 +30,64 @@ def check_settings(**kwargs: object) -> list[CheckMessage]:
         )
         for problem in conf.read()[1]
     ]
+
+
+def check_keep_counting(**kwargs: object) -> list[CheckMessage]:
+    known = {app.label for app in apps.get_app_configs()} | {
+        model._meta.label_lower
+        for model in apps.get_models()
+        if isinstance(model._meta.pk, AutoField)
+        and not snowflake_key(model)
+        and model._meta.pk.model is model
+    }
+    return [
+        checks.Error(
+            f'SNOWFLAKE["KEEP_COUNTING"] has {label!r}, which is neither the label of an app nor '
+            "a model with an automatic key of its own.",
+            hint=f"Did you mean {close[0]!r}?"
+            if close
+            else 'Write "app_label" or "app_label.Model".',
+            id="django_snowflake.E001",
+        )
+        for label in sorted(conf.read()[0].keep_counting.keys() - known)
+        for close in [get_close_matches(label, known, n=1)]
+    ]
+
+
+def check_worker_bits(**kwargs: object) -> list[CheckMessage]:
+    if conf.read()[0].layout.worker_bits:
+        return []
+    return summary(
+        "django_snowflake.E005",
+        'SNOWFLAKE["LAYOUT"] has no worker bits, so two processes would issue the same IDs for '
+        "these fields",
+        (f for f in _fields() if isinstance(f, TimeOrderedField) and f.auto and not f.sharded),
+        "Choose a layout with worker bits, or let the database issue the IDs: "
+        "SnowflakeField(auto=False, db_default=NextId()).",
+    )
+
+
+def check_bulk_packages(**kwargs: object) -> list[CheckMessage]:
+    if not (
+        found := [name for name in ("pgbulk", "psqlextra", "postgres_copy") if find_spec(name)]
+    ):
+        return []
+    return summary(
+        "django_snowflake.W014",
+        f"{' and '.join(found)} can insert rows without Django's own INSERT. Those get 1, 2, 3 "
+        "from the column's counter, and so sort first and hold no time, in these models",
+        (
+            field.model._meta.label
+            for field in _fields()
+            if isinstance(field, SnowflakeAutoField) and not field.has_db_default()
+        ),
+        "Give each model that you load that way id = SnowflakeAutoField(db_default=NextId()), "
+        "after a migration with CreateIdFunction. Then silence this check.",
+    )
+
+
+def _fields() -> list[object]:
+    return [field for model in apps.get_models() for field in model._meta.local_fields]
 
 
 def check_name_clash(**kwargs: object) -> list[CheckMessage]:
@@ -55,7 +116,7 @@ def check_default_auto_field(**kwargs: object) -> list[CheckMessage]:
         and model._meta.pk.auto_created
         and not model.__module__.startswith("django.")
     ]
-    if not counted or any(map(snowflake_key, everything)):
+    if not counted or any(map(snowflake_key, everything)) or conf.read()[0].keep_counting:
         return []
     labels = ", ".join(sorted({model._meta.app_label for model in counted}))
     return [
@@ -122,8 +183,7 @@ def check_state_dir(**kwargs: object) -> list[CheckMessage]:
 
 def check_ticket_skip(**kwargs: object) -> list[CheckMessage]:
     config, problems = conf.read()
-    fields = (field for model in apps.get_models() for field in model._meta.local_fields)
-    if problems or config.ticket_skip is not None or not any(map(_draws_tickets, fields)):
+    if problems or config.ticket_skip is not None or not any(map(_draws_tickets, _fields())):
         return []
     if all(Database(alias, 0).vendor == "sqlite" for alias in config.ticket_servers):
         return []

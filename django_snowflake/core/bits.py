@@ -46,6 +46,8 @@ class Bits:
             for number in (self.shift[part], self.size[part] - 1)
         ]
         self.capacity = self.size["sequence"]  # How many IDs one worker has in a tick.
+        # With so few IDs a second, a bulk insert would spend much of its time waiting for ticks.
+        self.is_small = self.capacity < 1000 * tick_ms
         self.spread = min(256, self.capacity // 16)  # A tick's sequence starts below this.
         self._spread_bits = max(0, self.spread.bit_length() - 1)
         # The highest worker ID is for backdating, and nobody issues live IDs with it.

@@ -2,7 +2,8 @@
 
 import sys
 import threading
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from types import FrameType
 
 from django.db import connections
@@ -10,6 +11,8 @@ from django.db import connections
 _RUNNERS = ("_pytest.", "django.test.runner", "unittest.")
 
 real_workers_wanted = 0  # How many django_snowflake.testing.real_workers() are open.
+repeating: Iterator[int] | None = None  # Counts the IDs of an open repeatable_ids().
+tickets: Counter[str] = Counter()  # The last number of each sequence that is kept in memory.
 _configured_names: dict[str, object] = {}
 _set_up_by_runner: object = None
 _test_state: Mapping[str, object] | None = None  # A live view of the class that Django keeps it in.

@@ -52,6 +52,11 @@ class IdField(BigIntegerField[Set, Get]):
             )
         super().__init__(*args, **kwargs)
 
+    @property
+    def largest_batch(self) -> int | None:
+        """How many rows bulk_create() should insert at a time, if the field has a preference."""
+        return None
+
     def draw(self, count: int) -> list[int]:
         """New values for this field."""
         raise NotImplementedError

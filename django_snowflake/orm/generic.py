@@ -7,7 +7,7 @@ from django.apps import apps
 from django.db import models
 
 from .base import AnyField
-from .paths import field_at
+from .paths import field_at, id_field
 
 MAX_DIGITS = 19
 
@@ -26,6 +26,16 @@ def generic_keys() -> Iterator[tuple[Any, Any, Any]]:
             content_type, object_id = (field_at(model, name) for name in names)
             if content_type and object_id and object_id.model is model:
                 yield model, content_type, object_id
+
+
+def is_generic_id(model: Any, name: str) -> bool:
+    """Whether this is the object ID of a generic relation, and an integer that can be an ID."""
+    field = field_at(model, name)
+    return (
+        isinstance(field, models.BigIntegerField)
+        and any(getattr(each, "fk_field", None) == name for each in model._meta.private_fields)
+        and any(id_field(other._meta.pk) for other in apps.get_models())
+    )
 
 
 def is_narrow(field: AnyField) -> bool:

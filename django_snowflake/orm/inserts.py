@@ -106,10 +106,11 @@ def bulk_create(
     objs, meta = list(objs), queryset.model._meta
     vars(queryset)["_for_write"] = True  # As Django does, so that `db` asks for the primary.
     connection = connections[queryset.db]
+    limits = [batch_size, meta.pk.largest_batch if isinstance(meta.pk, IdField) else None]
     if connection.features.max_query_params:  # Django counts without the key that insert() adds.
         columns: Any = [field for field in meta.concrete_fields if not field.generated]
-        most = max(1, connection.ops.bulk_batch_size(columns, objs))
-        batch_size = most if batch_size is None else min(batch_size, most)
+        limits.append(max(1, connection.ops.bulk_batch_size(columns, objs)))
+    batch_size = min((limit for limit in limits if limit is not None), default=None)
     options = (batch_size, ignore_conflicts, update_conflicts, *args)
     issued = issuing_fields(meta.concrete_fields)
     if not (issued and (ignore_conflicts or update_conflicts)):

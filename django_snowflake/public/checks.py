@@ -14,10 +14,12 @@ from .codec import NO_KEY, NO_LIBRARY
 
 def check_fields(models: Iterable[type[Model]]) -> Iterator[checks.CheckMessage]:
     """A child or a proxy has a copy of its parent's field, which reports only faults of its own."""
+    for message, hint in _set_up_faults():
+        yield checks.Error(message, hint=hint, id="django_snowflake.E011")
     seen = set()
     for model in sorted(models, key=lambda model: len(model.__mro__)):  # Parents come first.
         for field in model._meta.private_fields:
-            if isinstance(field, PublicField):
+            if isinstance(field, PublicField) and not field.copied_key:
                 for error in _check_field(field):
                     fault = field.creation_counter, error.msg
                     if not (getattr(field, "mti_inherited", False) and fault in seen):
@@ -27,12 +29,8 @@ def check_fields(models: Iterable[type[Model]]) -> Iterator[checks.CheckMessage]
 
 def _check_field(field: PublicField) -> list[checks.CheckMessage]:
     return [
-        checks.Error(message, hint=hint, obj=field, id=check_id)
-        for check_id, faults in (
-            ("django_snowflake.E011", _set_up_faults()),
-            ("django_snowflake.E012", _declaration_faults(field)),
-        )
-        for message, hint in faults
+        checks.Error(message, hint=hint, obj=field, id="django_snowflake.E012")
+        for message, hint in _declaration_faults(field)
     ]
 
 

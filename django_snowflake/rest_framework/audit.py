@@ -10,6 +10,7 @@ from rest_framework.utils import model_meta
 
 from .. import conf
 from ..fields import snowflake_field, snowflake_key
+from ..orm.generic import is_generic_id
 from ..orm.paths import field_at
 from .serializers import SnowflakeSerializerMixin
 
@@ -24,14 +25,28 @@ def descendants(base: type) -> list[Any]:
     return [each for each in found if "<locals>" not in each.__qualname__]
 
 
-def numeric_ids() -> Iterator[tuple[SerializerClass, list[str]]]:
-    """Each ModelSerializer that would send some, with the names of those fields."""
+def path_of(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__qualname__}"
+
+
+def model_serializers() -> Iterator[tuple[SerializerClass, list[str]]]:
+    """Each that has a model, with the names of its fields."""
     for serializer in descendants(serializers.ModelSerializer):
         model = getattr(getattr(serializer, "Meta", None), "model", None)
         if isinstance(model, models.base.ModelBase):
-            names = _field_names(serializer, serializer.Meta.model)
-            if numeric := [name for name in names if _is_numeric_id(serializer, name)]:
-                yield serializer, numeric
+            yield serializer, _field_names(serializer, serializer.Meta.model)
+
+
+def writes_as_drf_does(field_class: Any) -> bool:
+    """What a to_representation() of the project's own writes cannot be told."""
+    return bool(field_class.to_representation.__module__.startswith("rest_framework."))
+
+
+def numeric_ids() -> Iterator[tuple[SerializerClass, list[str]]]:
+    """Each ModelSerializer that would send some, with the names of those fields."""
+    for serializer, names in model_serializers():
+        if numeric := [name for name in names if _is_numeric_id(serializer, name)]:
+            yield serializer, numeric
 
 
 def _field_names(serializer: SerializerClass, model: type[models.Model]) -> list[str]:
@@ -53,12 +68,17 @@ def _is_numeric_id(serializer: SerializerClass, name: str) -> bool:
     source = str(getattr(declared, "source", None) or name)
     field = field_at(serializer.Meta.model, source.replace(".", "__").removesuffix("_set"))
     related = getattr(field, "related_model", None)
-    if not (snowflake_field(field) or (isinstance(related, type) and snowflake_key(related))):
+    leads_to_snowflake = isinstance(related, type) and snowflake_key(related)
+    if not (
+        snowflake_field(field) or leads_to_snowflake or is_generic_id(serializer.Meta.model, source)
+    ):
         return False
     is_relation = related is not None and not source.endswith(f"{field.name}_id")
 
     if declared is not None:
         inner = getattr(declared, "child_relation", declared)
+        if not writes_as_drf_does(type(inner)):
+            return False
         if isinstance(inner, relations.PrimaryKeyRelatedField):
             return inner.pk_field is None and not inner.write_only and not declared.write_only
         numeric = isinstance(inner, serializers.IntegerField | serializers.ReadOnlyField)
@@ -69,7 +89,8 @@ def _is_numeric_id(serializer: SerializerClass, name: str) -> bool:
     if getattr(serializer.Meta, "extra_kwargs", {}).get(name, {}).get("write_only"):
         return False
     if is_relation:
-        by_key = issubclass(serializer.serializer_related_field, relations.PrimaryKeyRelatedField)
+        kind = serializer.serializer_related_field
+        by_key = issubclass(kind, relations.PrimaryKeyRelatedField) and writes_as_drf_does(kind)
         return by_key or bool(getattr(serializer.Meta, "depth", 0))
     # From 3.17 on, DRF can write big integers as strings, though not in relations.
     return name != field.name or not getattr(api_settings, "COERCE_BIGINT_TO_STRING", False)

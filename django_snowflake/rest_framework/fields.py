@@ -35,11 +35,11 @@ def _source_of(field: Any) -> tuple[Any, str]:
         field = field.parent
     if not hasattr(model := getattr(getattr(field.parent, "Meta", None), "model", None), "_meta"):
         return None, ""
-    return model, _path(model, *field.source_attrs)
+    return model, query_path(model, *field.source_attrs)
 
 
 @lru_cache(maxsize=1024)  # A serializer makes its fields again for each request.
-def _path(model: Any, *attrs: str) -> str:
+def query_path(model: Any, *attrs: str) -> str:
     """Attributes as a query would name them, such as "story_set" and "all" as "story"."""
     names: list[str] = []
     for attr in attrs:
@@ -59,7 +59,7 @@ def _gives_keys(model: Any, path: str) -> bool:
 @lru_cache
 def _found_on(model: type[Model], *attrs: str) -> tuple[bool, PublicField | None]:
     """Whether the attributes name a model field that gives keys, and the public ID for those."""
-    path = _path(model, *attrs)
+    path = query_path(model, *attrs)
     return _gives_keys(model, path), public_at(model, path)
 
 

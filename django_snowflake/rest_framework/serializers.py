@@ -9,6 +9,7 @@ from rest_framework.settings import api_settings
 from rest_framework.utils.model_meta import FieldInfo
 
 from ..core.errors import ShardMismatch
+from ..orm.generic import is_generic_id
 from ..orm.paths import field_at, id_field, id_field_at
 from ..orm.public import PublicField, public_at, public_field
 from .fields import (
@@ -58,7 +59,10 @@ def with_string_ids(built: Built, name: str, model: type[Model]) -> Built:
             return OwnPublicIdField, {"read_only": True}
         if id_field_at(model, name):  # Such as author_id.
             return SnowflakeIdField, {"read_only": True, "allow_null": field_at(model, name).null}
-    elif issubclass(field_class, serializers.IntegerField) and (field := id_field_at(model, name)):
+    elif issubclass(field_class, serializers.IntegerField) and (
+        id_field_at(model, name) or is_generic_id(model, name)
+    ):
+        field = field_at(model, name)
         numeric = ("min_value", "max_value", "coerce_to_string")
         kwargs = {key: value for key, value in kwargs.items() if key not in numeric}
         if not kwargs.get("read_only"):  # DRF had turned some validators into those options.
@@ -147,7 +151,7 @@ def may_carry_ids(serializer: Any) -> bool:
 def _touches_ids(model: Any) -> bool:
     fields = model._meta.get_fields() if hasattr(model, "_meta") else ()
     keys = (field.related_model._meta.pk for field in fields if field.related_model)
-    return any(map(id_field, (*fields, *keys)))
+    return any(map(id_field, (*fields, *keys))) or any(is_generic_id(model, f.name) for f in fields)
 
 
 def build_field(

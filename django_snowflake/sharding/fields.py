@@ -21,7 +21,6 @@ class ShardedIdField(SnowflakeField):
     public_path = "django_snowflake.sharding.ShardedIdField"
     non_db_attrs = (*SnowflakeField.non_db_attrs, "shard_key")
     sharded = True
-    _needs_worker_bits = False
 
     def __init__(self, *args: Any, shard_key: str | None = None, **kwargs: Any) -> None:
         # A migration's models have fields but no class attributes, so the field keeps this.

@@ -1,14 +1,13 @@
 """The supplies of this process, and the functions that draw from them."""
 
 import threading
-from collections import Counter
 
 from django.apps import apps
 
 from .. import conf, runtime
 from ..core.forks import PerProcess
+from ..issuing import testruns
 from ..issuing.db.connections import only_in_memory
-from ..issuing.testruns import under_test
 from ..orm.base import IdField
 from .server import Server
 from .stored import fields_by_sequence, highest, highest_under_test
@@ -20,7 +19,6 @@ _supplies: PerProcess[dict[str, Supply]] = PerProcess(dict)
 _fetchers: PerProcess[dict[str, Fetcher]] = PerProcess(dict)
 _not_forked = _supplies.flag
 
-_counted: Counter[str] = Counter()  # The last number of each sequence that is kept in memory.
 _counting = PerProcess(threading.RLock)
 
 
@@ -62,7 +60,7 @@ def check_name(name: object) -> str:
 def draw(name: str, wanted: int, *fields: IdField) -> list[int]:
     """From one to `wanted` numbers, above what `fields` and the sequence's other fields hold."""
     name, supplies = check_name(name), _supplies.get()
-    testing = under_test()
+    testing = testruns.under_test()
     # Before the models are loaded their rows cannot be consulted, so that supply is kept apart.
     key = name if apps.models_ready else f"#{name}"
     if key in supplies and not testing:
@@ -71,7 +69,7 @@ def draw(name: str, wanted: int, *fields: IdField) -> list[int]:
     if testing or only_in_memory():
         above = highest_under_test(filled)  # Each time, since each test loads rows of its own.
         with _counting.get():
-            _counted[name] = last = max(_counted[name], above) + wanted
+            testruns.tickets[name] = last = max(testruns.tickets[name], above) + wanted
         return list(range(last - wanted + 1, last + 1))
     config, known = conf.get(), _fetchers.get()
     fetchers = [

@@ -65,9 +65,15 @@ class Simulation(RuleBasedStateMachine):
     def everybody_goes_on_issuing(self, ticks):
         self.world.everybody_issues(ticks)
 
-    @rule(index=who, count=st.integers(1, 6))
+    @rule(index=who, count=st.integers(1, 6) | st.sampled_from([40, 4000]))
     def issue(self, index, count):
         self.world.processes[index].issue(count)
+
+    @rule(index=who, span=spans)
+    def issue_a_batch_after_a_pause(self, index, span):
+        """It reaches back over ticks that others may have held, or that a failover has fenced."""
+        self.world.time += span
+        self.world.processes[index].beat(then_issue=4000)
 
     @rule(index=who, span=spans, fault=st.sampled_from([None, "lost", "late", "unacknowledged"]))
     def beat(self, index, span, fault):

@@ -303,3 +303,19 @@ def test_a_batch_has_room_for_the_key(db):
     finally:
         driver.setlimit(limit, before)
     assert Label.objects.count() == 1000
+
+
+def test_a_raw_save_that_fails_leaves_no_key(database):
+    Label.objects.create(name="taken")
+    label = Label(name="taken")
+    with pytest.raises(IntegrityError), transaction.atomic(database.alias):
+        label.save_base(raw=True)
+    assert label.pk is None
+
+
+def test_a_clone_that_is_assigned_an_id_is_one_insert(database):
+    label = Label.objects.create(name="a")
+    label.pk, label.name = None, "b"
+    with CaptureQueriesContext(database) as queries:
+        assign_ids([label])[0].save()
+    assert [query["sql"].split()[0] for query in queries] == ["INSERT"]

@@ -54,8 +54,9 @@ def test_a_narrow_generic_key_is_warned_of(site):
     assert "no issues" in site.manage("check")
     site.models("narrow_generic_keys")
     output = site.try_manage("check").stderr
-    for model in ("app.Like", "taggit.TaggedItem"):
-        assert f"{model}: (django_snowflake.W003)" in output
+    assert output.count("W003") == 1
+    assert "(2): taggit.TaggedItem.object_id, app.Like.object_id." in output
+    assert "KEEP_COUNTING" in output
 
 
 @pytest.mark.parametrize("kind", ["json", "xml"])

@@ -173,7 +173,7 @@ def test_old_urls_survive_a_rotation(settings):
 @pytest.mark.parametrize("keys", [None, [PUBLIC_ID_KEY, "short-secret"], {PUBLIC_ID_KEY}])
 def test_bad_keys_are_reported_and_never_shown(settings, keys):
     settings.SNOWFLAKE = {"PUBLIC_ID_KEYS": keys}
-    assert {error.obj.model for error in reported("E011")} == {Writer, Story, Receipt}
+    assert len(reported("E011")) == 1
     with pytest.raises(ImproperlyConfigured, match="PUBLIC_ID_KEYS") as caught:
         Story.objects.filter(public_id=POST)
     page = ExceptionReporter(None, caught.type, caught.value, caught.tb.tb_next)

@@ -16,10 +16,12 @@ from tests.testapp.models import (
     DiscordMessage,
     Line,
     Order,
+    Photo,
     Poll,
     Post,
     Profile,
     Tag,
+    WideTaggedItem,
 )
 
 pytestmark = pytest.mark.django_db
@@ -161,3 +163,12 @@ def test_plain_serializers_change_only_with_the_switch(post, site):
 def test_a_composite_key_is_a_list():
     data = serializer(Line)(Line(tenant=7, id=ID, total=1)).data
     assert data == {"pk": [7, str(ID)], "tenant": 7, "id": str(ID), "total": 1}
+
+
+def test_the_object_id_of_a_generic_relation_is_a_string():
+    photo = Photo.objects.create(id=ID)
+    photo.labels.add("sunset")
+    item = WideTaggedItem.objects.get()
+    tagged = serializer(WideTaggedItem, ["object_id"])
+    assert tagged(item).data == {"object_id": str(ID)}
+    assert not tagged(item, data={"object_id": float(ID)}).is_valid()

@@ -16,6 +16,7 @@ from tests.support.site import sqlite
 
 def examine(site):
     result = site.try_manage("snowflake", "doctor", "--json")
+    assert result.stdout, result.stderr
     report = json.loads(result.stdout)
     assert result.returncode == bool(report["problems"])
     return report["tried"], " ".join(report["problems"])

@@ -29,8 +29,14 @@ def blog(site):
     return site
 
 
-def column(output, code):
-    return set(re.findall(rf"\(django_snowflake.{code}\) The column (\S+)", output))
+def names(output, code):
+    """The places that the messages of one check name, and how many they count."""
+    found = re.findall(
+        rf"django_snowflake.{code}\).*? \((\d+)\): (.*?)(?: and \d+ more.*)?\.$", output, re.M
+    )
+    return sum(int(count) for count, _ in found), {
+        n for _, listed in found for n in listed.split(", ")
+    }
 
 
 @on("postgresql")
@@ -113,25 +119,30 @@ def test_each_narrow_column_is_named_and_the_cure_can_be_run(site):
         "app_discount.buyer_id",
     }
     output = site.refusal("check", "--database", "default")
-    assert column(output, "E010") == column(site.refusal("migrate"), "E010") == narrow
-    assert (
-        set(re.findall(r"Problem: .*? The column (\S+)", site.refusal("snowflake", "doctor")))
-        == narrow
+    for messages in (output, site.refusal("migrate")):
+        count, shown = names(messages, "E010")
+        assert (count, len(shown), messages.count("E010")) == (len(narrow), 7, 2)
+    listed = re.findall(
+        r"Problem: These columns in .*?\): (.*?)\. ", site.refusal("snowflake", "doctor")
     )
-    assert re.findall(r"(\w+): \(django_snowflake.W006", output) == ["last_buyer_id", "offer_id"]
-    assert "app.Unused: (django_snowflake.W003)" in output
+    assert set(", ".join(listed).split(", ")) == narrow
+    assert {name.split(".")[2] for name in names(output, "W006")[1]} == {
+        "last_buyer_id",
+        "offer_id",
+    }
+    assert "app.Unused.object_id" in names(output, "W003")[1]
 
     site.manage("makemigrations")
     done = site.try_manage("migrate")
-    assert (done.returncode, column(done.stderr, "W007")) == (0, narrow)
-    assert column(done.stderr, "E010") == generic
+    assert (done.returncode, names(done.stderr, "W007")[0]) == (0, len(narrow))
+    assert names(done.stderr, "E010")[1] == generic
     # The key of a many-to-many table is still 32 bits wide, and so has to go on counting.
     site.process()(lambda: (offer := app.SpecialOffer.objects.create()).similar.add(offer))
 
 
 @on("postgresql", "mariadb", "mysql")
 @pytest.mark.slow
-def test_a_column_that_migrations_take_for_wide_is_named_with_its_sql(blog, vendor, request):
+def test_a_column_that_migrations_take_for_wide_is_named_with_its_cure(blog, vendor, request):
     def sql(statement):
         request.getfixturevalue(vendor).sql(statement, blog.database["NAME"])
 
@@ -141,8 +152,11 @@ def test_a_column_that_migrations_take_for_wide_is_named_with_its_sql(blog, vend
     blog.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
     assert "No changes detected" in blog.manage("makemigrations")
     output = blog.refusal("migrate")
-    assert column(output, "E010") == {"app_vote.id", "app_like.object_id"}
-    blog.next_migration(migrations.RunSQL(re.findall(r"(ALTER TABLE .*?)\.", output)))
+    assert names(output, "E010")[1] == {"app_vote.id", "app_like.object_id"}
+    if vendor == "postgresql":
+        blog.manage("snowflake", "widen", "--noinput")
+    else:
+        blog.next_migration(migrations.RunSQL(re.findall(r"(ALTER TABLE .*?)[.;]", output)))
     blog.manage("migrate")
     assert "no issues" in blog.manage("check", "--database", "default")
 
@@ -151,9 +165,8 @@ def test_a_column_that_migrations_take_for_wide_is_named_with_its_sql(blog, vend
 def test_ids_that_drf_would_send_as_numbers_are_warned_of(site):
     def warnings():
         output = site.try_manage("check").stderr
-        return re.findall(
-            r"urls\.(\w+): \(django_snowflake.W008\) (.*) would", output
-        ), "W009" in output
+        assert output.count("W008") <= 1
+        return sorted(re.findall(r"urls\.(\w+) \((.*?)\)", output)), "W009" in output
 
     change(site, early=False)
     site.install("urls.py", "numeric_api_urls")
@@ -163,7 +176,14 @@ def test_ids_that_drf_would_send_as_numbers_are_warned_of(site):
     )
     assert warnings() == ([], False)
     site.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
-    assert warnings() == ([("ByHand", "parent, key"), ("Supply", "id, tags")], True)
+    assert warnings() == (
+        [("ByHand", "parent, key"), ("Liked", "object_id"), ("Supply", "id, tags")],
+        True,
+    )
+    assert re.search("js53.*DRF_STRING_IDS.* breaks", site.try_manage("check").stderr)
+    site.settings(MIDDLEWARE=["django_snowflake.middleware.SnowflakeJSONMiddleware"])
+    assert warnings() == ([], True)
+    site.settings(MIDDLEWARE=[])
     site.snowflake(LAYOUT="js53")
     assert warnings() == ([], False)
     site.snowflake(LAYOUT=None, DRF_STRING_IDS=True)
@@ -251,3 +271,92 @@ def test_a_setting_that_every_app_overrides_is_warned_of(site):
     assert "no issues" in site.manage("check")
     site.install("app/apps.py", "counting_app")
     assert "W012" in site.try_manage("check").stderr
+
+
+@on("postgresql")
+@pytest.mark.slow
+def test_keep_counting_leaves_apps_and_models_as_they_are(site):
+    site.settings(
+        INSTALLED_APPS=["django.contrib.contenttypes", "django_snowflake", "app"],
+        DEFAULT_AUTO_FIELD="django.db.models.AutoField",
+    )
+    site.models("shop")
+    site.manage("makemigrations", "app")
+    site.manage("migrate")
+    site.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    site.snowflake(KEEP_COUNTING={"app": "AutoField"})
+    assert "No changes detected" in site.manage("makemigrations")
+    assert "no issues" in site.manage("check", "--database", "default")
+    site.snowflake(KEEP_COUNTING={"app.specialOffer": "django.db.models.AutoField"})
+    assert "specialoffer" not in site.manage("makemigrations")
+    site.try_manage("migrate")
+    made = site.process()(
+        lambda: [(offer := app.SpecialOffer.objects.create()).pk, offer.likes.create().pk]
+    )
+    assert (made[0], made[1] > 10**18) == (1, True)
+    site.snowflake(KEEP_COUNTING={"app.SpecialOfer": "AutoField"})
+    assert "Did you mean 'app.specialoffer'?" in site.refusal("check")
+    site.snowflake(KEEP_COUNTING={"app": "UUIDField"})
+    assert "is not AutoField" in site.refusal("check")
+
+
+@on("postgresql")
+@pytest.mark.slow
+def test_a_generic_key_is_an_error_while_its_model_is_narrow(site, postgresql):
+    site.settings(
+        INSTALLED_APPS=["django.contrib.contenttypes", "taggit", "django_snowflake", "app"]
+    )
+    site.models("narrow_generic_keys")
+    site.manage("makemigrations", "app")
+    site.manage("migrate")
+    postgresql.sql(
+        "ALTER TABLE taggit_taggeditem ALTER object_id TYPE bigint", site.database["NAME"]
+    )
+    output = site.refusal("check", "--database", "default")
+    assert names(output, "E010")[1] == {"taggit_taggeditem.object_id"}
+
+
+@on("postgresql", "mariadb", "mysql")
+@pytest.mark.slow
+def test_the_doctor_names_counters_that_run_out_and_keys_that_are_still_large(
+    blog, vendor, request
+):
+    def sql(*statements):
+        for statement in statements:
+            request.getfixturevalue(vendor).sql(statement, blog.database["NAME"])
+
+    assert "No problems" in blog.manage("snowflake", "doctor")
+    if vendor == "postgresql":
+        sql("ALTER TABLE app_post_tags ALTER id TYPE int")
+        sql("SELECT setval('app_post_tags_id_seq', 2147480000)")
+    else:
+        sql("ALTER TABLE app_post_tags MODIFY id int AUTO_INCREMENT, AUTO_INCREMENT = 2147480001")
+    sql(f"INSERT INTO app_tag VALUES ({2**60})")
+    output = blog.refusal("snowflake", "doctor")
+    assert "app_post_tags.id in 'default' has reached 2,147,480,000 of 2,147,483,647" in output
+    assert "JavaScript would round: app_tag." in output
+
+
+@on("postgresql")
+def test_the_doctor_names_a_uuid_column_under_a_snowflake_field(site, postgresql):
+    postgresql.sql("CREATE TABLE app_post (id uuid PRIMARY KEY, title text)", site.database["NAME"])
+    assert "app_post.id in 'default' is a UUIDField" in site.refusal("snowflake", "doctor")
+
+
+def test_a_package_that_inserts_by_itself_is_warned_of(site):
+    site.models("declared_auto_field")
+    site.settings(KEY="auto", HAS_DEFAULT=False)
+    site.write("pgbulk/__init__.py", "")
+    assert names(site.try_manage("check").stderr, "W014") == (1, {"app.Post"})
+    site.settings(HAS_DEFAULT=True)
+    assert "no issues" in site.manage("check")
+
+
+def test_a_schema_class_of_the_projects_own_is_kept(site):
+    own = "from drf_spectacular.openapi import AutoSchema\nclass Own(AutoSchema): pass\n"
+    site.write("own.py", own)
+    site.settings(REST_FRAMEWORK={"DEFAULT_SCHEMA_CLASS": "own.Own"})
+    (cure,) = re.findall(r"class Schema\(own.Own, .*?\)", site.try_manage("check").stderr)
+    site.write("mended.py", f"import own, django_snowflake.rest_framework.openapi\n{cure}: pass")
+    site.settings(REST_FRAMEWORK={"DEFAULT_SCHEMA_CLASS": "mended.Schema"})
+    assert "no issues" in site.manage("check")

@@ -1,9 +1,13 @@
 """The recipes in the docs, run as they are written."""
 
-import pytest
-from django.test import Client
+from datetime import timedelta
 
-from django_snowflake import next_id
+import pytest
+from django.db import connection
+from django.test import Client
+from django.utils import timezone
+
+from django_snowflake import next_id, next_ids
 from tests.conftest import on
 from tests.support.docs import blocks, save
 from tests.support.remote import app, kept
@@ -44,7 +48,8 @@ def test_django_ninja(api):
 
 
 @pytest.mark.slow
-def test_strawberry_django(api):
+def test_strawberry_django_needs_no_set_up(api, site):
+    site.install("app/graphql.py", "strawberry_schema")
 
     def scenario():
         from app.graphql import schema
@@ -68,3 +73,40 @@ def test_a_partitioned_table(site):
 
     year, plan, count = start(site, "time.md")(scenario)
     assert (f"app_post_{year}" in plan, f"app_post_{year - 1}" in plan, count) == (True, False, 1)
+
+
+def test_a_random_row_and_batches_over_sparse_keys(site):
+    site.migrate()
+
+    def scenario():
+        from app.sparse import in_batches, random_row
+
+        assert random_row(app.Post.objects.all()) is None
+        ids = [1, 2, *next_ids(3)]
+        app.Post.objects.bulk_create(app.Post(id=id_) for id_ in ids)
+        assert {random_row(app.Post.objects.all()).id for _ in range(200)} == set(ids)
+        return [len(batch) for batch in in_batches(app.Post.objects.all(), 2)]
+
+    for _, code in blocks("docs/how-to/adopt.md"):
+        if code.startswith("# app/sparse.py"):
+            save(code, site.folder)
+    assert site.process()(scenario) == [2, 2, 1]
+
+
+@on("postgresql")
+def test_inserts_that_bypass_django_get_ids_from_the_databases_default(site):
+    site.settings(DEFAULT_AUTO_FIELD="django_snowflake.fields.SnowflakeAutoField")
+    site.snowflake(LAYOUT="js53")
+    site.models("titled")
+    site.manage("makemigrations", "app")
+    for _, code in blocks("docs/how-to/adopt.md"):
+        save(code, site.folder)
+    site.manage("makemigrations", "app")
+    site.manage("migrate")
+
+    @site.process()
+    def _():
+        with connection.cursor().copy("COPY app_post (title) FROM STDIN") as copy:
+            copy.write_row(["copied"])
+        recent = timezone.now() - timedelta(minutes=1)
+        assert app.Post.objects.get(id__created_at__gte=recent).title == "copied"

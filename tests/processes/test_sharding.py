@@ -1,5 +1,6 @@
 """Routing, with IDs from Django on two SQLite files and from functions on PostgreSQL."""
 
+import re
 import sys
 import time
 from collections import Counter
@@ -402,7 +403,7 @@ def test_checks(site):
     site.snowflake(LAYOUT="instagram", SHARDS={"0-9": "default"})
     output = site.refusal("check")
     assert "'default' is not PostgreSQL" in output
-    assert "app.Plain.id: (django_snowflake.E005)" in output
+    assert re.search(r"E005.*app.Plain.id", output)
 
 
 def test_a_project_without_them_imports_no_optional_part(site):

@@ -1,6 +1,6 @@
 from rest_framework import serializers
 
-from app.models import Post, Vote
+from app.models import Like, Post, Vote
 from django_snowflake.rest_framework import SnowflakeModelSerializer, SnowflakeRelatedField
 
 
@@ -27,6 +27,24 @@ class ByHand(SnowflakeModelSerializer):
 
     class Meta:
         model, fields = Post, ["id", "parent", "key", "tags"]
+
+
+class Described(serializers.PrimaryKeyRelatedField):
+    def to_representation(self, value):
+        return f"post {value.pk}"
+
+
+class OwnRelations(serializers.ModelSerializer):
+    serializer_related_field = Described
+    parent = Described(read_only=True)
+
+    class Meta:
+        model, fields = Post, ["parent", "tags"]
+
+
+class Liked(serializers.ModelSerializer):
+    class Meta:
+        model, fields = Like, ["object_id"]
 
 
 urlpatterns = []

@@ -35,6 +35,7 @@ PRELOADED = [
     "django.template.defaulttags",
     "django.urls",
     "importlib.metadata",
+    "strawberry",
 ]
 ROOT = Path(__file__).parents[2]
 # Python 3.12 warns of a fork beside a thread, and makemigrations of a database that is down.

@@ -133,10 +133,12 @@ class Process:
             ids = self.generator.draw(count)
             self.world.record(ids)
 
-    def beat(self):
+    def beat(self, then_issue=0):
         self.issue()  # Only a lease that has been asked for has a heartbeat.
         for heartbeat in list(self.heartbeats):
             heartbeat.join()
+        for _ in range(10 if then_issue else 0):
+            self.issue(then_issue)
 
     def restart(self, release):
         self.generator.switch(self.new_source(0), release=release)
@@ -162,6 +164,7 @@ class World:
         self.wrapper.connection.isolation_level = None
         self.cursor = CursorWrapper(self.wrapper.create_cursor(), self.wrapper)
         self.generation, self.snapshots = 0, []
+        self.reached = {}  # For each token, the end of its latest grant before a failover.
         self.pool = Pool(LeaseTable(Link(self), self.config.lease_table), self.config)
         self.pool.table.require(layout)
         self.pool.create_table()
@@ -186,6 +189,8 @@ class World:
 
     def fail_over(self, writes_lost):
         """Another server takes over, with the table as it was that many writes ago."""
+        for row in self.pool.table.rows().values():
+            self.reached[row.token] = max(self.reached.get(row.token, 0), row.reserved_until)
         del self.snapshots[max(1, len(self.snapshots) - writes_lost) :]
         self.wrapper.connection.deserialize(self.snapshots[-1])
         self.generation += 1
@@ -223,7 +228,9 @@ class World:
         if self.outsiders.get(worker_id, 0) < self.database_time + TTL_MS - 1:
             self.outsiders.pop(worker_id, None)
             if (row := self.pool.release(worker_id)) and row.token != RESERVED:
-                self.revoked.add(row.token)
+                # A holder whose renewal a failover has lost writes it back, over a release too.
+                if row.reserved_until >= self.reached.get(row.token, 0):
+                    self.revoked.add(row.token)
 
     def check(self):
         if self.violation:

@@ -6,9 +6,20 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 import time_machine
+from django.test import SimpleTestCase
 
-from django_snowflake import Layout, LayoutExhausted, decode, next_id, next_ids, reset, status
-from django_snowflake.testing import real_workers
+from django_snowflake import (
+    Layout,
+    LayoutExhausted,
+    SnowflakeError,
+    decode,
+    next_id,
+    next_ids,
+    reset,
+    status,
+)
+from django_snowflake.testing import real_workers, repeatable_ids
+from django_snowflake.tickets import next_ticket
 from tests.testapp.models import Post
 
 NOON = datetime(2024, 5, 1, 12, tzinfo=UTC)
@@ -78,3 +89,32 @@ def test_switch_to_real_workers(settings, tmp_path):
     assert (tmp_path / "worker-7.state").exists()
     next_id()
     assert status().mode == "memory"
+
+
+def test_repeatable_ids_are_the_same_on_every_run_and_leave_the_others_alone():
+    def draw():
+        return [Post().id, *next_ids(5000), next_ticket("repeatable")]
+
+    before = next_ticket("repeatable")
+    with repeatable_ids():
+        first = draw()
+        with repeatable_ids():
+            assert not set(draw()) & set(first)
+    with time_machine.travel(NOON):
+        assert repeatable_ids()(draw)() == first
+    assert (first[0], first[-1], len(set(first))) == (1874606530364436480, 1, 5002)
+    assert next_ticket("repeatable") > before
+    assert decode(next_id()).created_at.year > 2025
+    with (
+        real_workers(),
+        pytest.raises(SnowflakeError, match="only in a test run"),
+        repeatable_ids(),
+    ):
+        pass
+
+
+@repeatable_ids()
+class TestAsAClassDecorator(SimpleTestCase):
+    def test_each_test_starts_again(self):
+        assert decode(next_id()).sequence == 0
+        assert decode(next_id()).sequence == 1

@@ -2,10 +2,12 @@
 
 from contextlib import closing
 from dataclasses import replace
+from random import Random
 
 import pytest
 
-from django_snowflake.issuing.leases.table import RESERVED, SERVER_ROW, Row
+from django_snowflake.issuing.db.session import Refused
+from django_snowflake.issuing.leases.table import RESERVED, SERVER_ROW, Row, choose_worker
 from tests.support.simulation import TTL_MS, World
 
 
@@ -127,3 +129,65 @@ def test_a_reservation_starts_at_the_fence_and_ends_with_a_ttl_of_grace(world):
     world.time += 10 * TTL_MS
     world.pool.release(0)
     assert world.pool.table.row(0).reserved_until >= world.time + TTL_MS - 2
+
+
+def test_a_grant_is_not_used_if_the_server_was_replaced_meanwhile(world):
+    process = world.processes[0]
+    process.link.fault, process.link.meanwhile = "pause after", lambda: world.fail_over(1)
+    process.beat()
+    assert process.lease.window is None
+
+
+def test_a_release_gives_back_nothing_from_before_its_window(world):
+    process = world.processes[0]
+    process.beat()
+    start = process.lease.window.start
+    process.lease.release(0)
+    assert world.pool.table.row(0).reserved_until == start
+
+
+def test_a_renewal_that_arrives_late_is_not_lowered(world):
+    process = world.processes[0]
+    process.beat()
+    world.time += 100
+    process.link.fault = "unacknowledged"
+    process.beat()
+    reached = world.pool.table.row(0).reserved_until
+    world.database_error = -90
+    process.beat()
+    assert world.pool.table.row(0).reserved_until >= reached
+
+
+def test_a_worker_id_that_has_rested_is_preferred():
+    rows = {0: Row(0, 999, ""), 1: Row(1, 0, "")}
+    assert {choose_worker(range(2), rows, 1000, 300, Random(seed)) for seed in range(9)} == {1}
+
+
+def test_a_worker_id_that_is_spoken_for_far_ahead_cannot_be_reserved(world):
+    world.pool.table.swap(None, Row(0, int(world.time) + 10**7, ""))
+    with pytest.raises(Refused, match="a clock may have jumped"):
+        world.pool.reserve(0, "")
+
+
+def test_a_record_that_has_gone_sets_a_fence(world):
+    process = world.processes[0]
+    process.beat()
+    world.cursor.execute("DELETE FROM django_snowflake_lease WHERE worker_id < -1")
+    process.beat()
+    assert world.pool.table.row(SERVER_ROW).reserved_until > world.time
+
+
+def test_a_batch_begins_in_ticks_that_passed_unused_and_a_single_id_is_dated_now(world):
+    process = world.processes[0]
+    process.beat()
+    world.time += 100
+
+    def age(ids):
+        return int(world.time) - round(
+            world.config.layout.decode(ids[0]).created_at.timestamp() * 1000
+        )
+
+    ages = [age(process.generator.draw(wanted)) for wanted in (40, 36, 32)]
+    assert (ages, age(process.generator.draw(1))) == ([9, 8, 7], 0)
+    world.time += 3
+    assert age(process.generator.draw(4000)) == 2  # Never into a tick that it has used.

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Iterator
 
 from ...core.clock import MONOTONIC, Clock
 from ...core.generator import Block, NotYet, tick_block
@@ -65,6 +66,31 @@ class TestSource:
         # Expired from the start, so that the next ID looks at the clock again.
         block = tick_block(self, bits, start, self.worker_id, first, stop, float("-inf"))
         block.until = 0  # A source that follows need not wait for a faked time.
+        return block
+
+    def is_ready(self) -> bool:
+        return True
+
+    def close(self, last: Block, *, release: bool) -> None:
+        pass
+
+
+class RepeatableSource:
+    """For a user's snapshot tests: the same IDs on each run, whatever the clock says."""
+
+    def __init__(self, layout: Layout, positions: Iterator[int]) -> None:
+        self._bits = bits = bits_of(layout)
+        self._positions = positions
+        self.worker_id = bits.backdating_worker
+        # A day into 2025, or into the layout, is late enough for the IDs to have their usual size.
+        self._start = bits.tick_start(max(bits.epoch, 1_735_689_600_000) + 86_400_000)
+
+    def next_block(self, last: Block, wanted: int) -> Block:
+        bits = self._bits
+        tick, sequence = divmod(next(self._positions), bits.capacity)
+        start = self._start + tick * bits.tick_ms
+        block = tick_block(self, bits, start, self.worker_id, sequence, sequence + 1, float("-inf"))
+        block.until = 0
         return block
 
     def is_ready(self) -> bool:

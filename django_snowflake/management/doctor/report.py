@@ -19,7 +19,7 @@ from ...issuing.db.connections import DIALECTS, Database
 from ...issuing.leases.pool import open_pool
 from ...issuing.leases.survey import count_states, holders
 from ...issuing.leases.table import RESERVED
-from . import signs
+from . import keys, signs
 from .clocks import Reading, agreeing, overlap, read_database, read_ntp
 from .trials import trials
 
@@ -60,6 +60,7 @@ def examine(ntp_servers: Sequence[str], tolerance_ms: float) -> dict[str, Any]:
     answering = [alias for alias, reading in clocks.items() if reading]
     for each in answering:
         problems += attempt(partial(_failed_checks, ["django_snowflake"], [each]), each) or ()
+        problems += attempt(partial(list, keys.problems(each)), each) or ()
     down = clocks.keys() - answering
     tried = {}
     for name, alias, trial in () if invalid else trials(config, down):
@@ -87,7 +88,8 @@ def examine(ntp_servers: Sequence[str], tolerance_ms: float) -> dict[str, Any]:
 
 def _failed_checks(tags: list[str], databases: list[str]) -> list[str]:
     return [
-        f"{f'{message.obj}: ' if message.obj else ''}{message.msg} {message.hint}"
+        f"{f'{message.obj}: ' if message.obj else ''}{getattr(message, 'in_full', message.msg)} "
+        f"{message.hint}"
         for message in checks.run_checks(tags=tags, databases=databases)
         if str(message.id).startswith("django_snowflake.") and not message.is_silenced()
     ]

@@ -1,0 +1,41 @@
+"""The one setting under the layout js53, whose ticks are few, on a model of five columns."""
+
+from functools import partial
+
+from django.conf import settings
+from django.core.management import call_command
+from django.db import connection
+from django.test import override_settings
+
+from django_snowflake import next_id
+
+from .measure import Rounds, timed
+from .models import WIDE
+
+ROWS = 50_000
+
+
+def bulk_create(key: str, batch_size: int | None) -> float:
+    model = WIDE[key]
+    with connection.cursor() as cursor:
+        cursor.execute(f"TRUNCATE {model._meta.db_table}")
+    return timed(lambda: model.objects.bulk_create([model() for _ in range(ROWS)], batch_size))
+
+
+def create(key: str) -> float:
+    return timed(lambda: [WIDE[key].objects.create() for _ in range(100)]) / 100
+
+
+def run() -> None:
+    call_command("migrate", run_syncdb=True, verbosity=0)
+    for layout in ("js53", "twitter"):
+        own = {"LAYOUT": layout, "LEASE_TABLE": f"leases_{layout}"}
+        with override_settings(SNOWFLAKE=settings.SNOWFLAKE | own):
+            next_id()
+            for label, measure, rounds in (
+                ("create()", create, 40),
+                ("bulk_create in batches of 1,000", partial(bulk_create, batch_size=1000), 8),
+                ("bulk_create with no batch_size", partial(bulk_create, batch_size=None), 8),
+            ):
+                result = Rounds({key: partial(measure, key) for key in WIDE}, rounds)
+                result.report(f"{layout}: {label}", "SnowflakeAutoField", "BigAutoField")

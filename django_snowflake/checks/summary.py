@@ -1,0 +1,29 @@
+"""One message for one cause, however many places have it."""
+
+from collections.abc import Iterable
+
+from django.core import checks
+
+NAMES_SHOWN = 5
+KEEP_COUNTING = (
+    "If the column is not yours to change, leave what it refers to on its counter, with "
+    'SNOWFLAKE["KEEP_COUNTING"].'
+)
+
+
+class Summary(checks.CheckMessage):
+    in_full: str  # The message with every name, for the doctor.
+
+
+def summary(
+    check_id: str, cause: str, places: Iterable[object], hint: str
+) -> list[checks.CheckMessage]:
+    """No message if there is no such place. An ID with an E is that of an error."""
+    if not (names := list(dict.fromkeys(map(str, places)))):
+        return []
+    shown, more = ", ".join(names[:NAMES_SHOWN]), len(names) - NAMES_SHOWN
+    rest = f" and {more} more, which `manage.py snowflake doctor` lists" if more > 0 else ""
+    level = checks.ERROR if ".E" in check_id else checks.WARNING
+    message = Summary(level, f"{cause} ({len(names)}): {shown}{rest}.", hint, id=check_id)
+    message.in_full = f"{cause} ({len(names)}): {', '.join(names)}."
+    return [message]
