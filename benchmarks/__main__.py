@@ -22,6 +22,7 @@ PARTS = [
     "storage",
     "leases",
     "backdating",
+    "widening",
     "public",
     "uuid7",
 ]

@@ -58,6 +58,11 @@ class ActionCommand(BaseCommand):
         method: Callable[..., None] = getattr(self, f"do_{action.replace('-', '_')}")
         return method
 
+    def say(self, text: str) -> None:
+        """A line that is seen at once, also through a pipe."""
+        self.stdout.write(printable(text))
+        self.stdout.flush()
+
     def write_json(self, data: object) -> None:
         self.stdout.write(json.dumps(data, indent=2, default=timestamp))
 

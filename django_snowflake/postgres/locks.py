@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection
+from random import SystemRandom
 
 from django.db import OperationalError, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
@@ -19,22 +20,23 @@ _GAVE_WAY = ("55P03", "57014", "40P01")
 def run_locked(
     connection: BaseDatabaseWrapper,
     tables: Collection[str],
-    mode: str,
+    mode: str | None,
     work: Callable[[CursorWrapper], object],
     report: Callable[[str], None],
 ) -> None:
-    """Do `work` in a transaction that has locked the quoted `tables`, trying until it gets them."""
-    names, told = ", ".join(tables), ""
+    """Do `work` in a transaction that has locked the quoted `tables`, trying until it gets them.
+
+    Without a `mode`, the work takes its own locks, and gives way just the same.
+    """
+    order, told = list(tables), ""
     while True:
         try:
             with transaction.atomic(connection.alias), connection.cursor() as cursor:
-                # This lock stops no writer, and a longer wait for it makes autovacuum step aside.
-                cursor.execute("SET LOCAL lock_timeout = '3s'")
-                cursor.execute(f"LOCK TABLE {names} IN SHARE UPDATE EXCLUSIVE MODE")
-                cursor.execute(f"SET LOCAL lock_timeout = {WAIT_MS}")
-                cursor.execute(f"SET LOCAL statement_timeout = {WAIT_MS}")  # For all the tables.
-                cursor.execute(f"LOCK TABLE {names} IN {mode} MODE")
-                cursor.execute("SET LOCAL statement_timeout = 0")
+                if mode:
+                    _lock(cursor, ", ".join(order), mode)
+                cursor.execute(
+                    f"SET LOCAL lock_timeout = {WAIT_MS}; SET LOCAL statement_timeout = 0"
+                )
                 work(cursor)
             return
         except OperationalError as error:
@@ -43,7 +45,16 @@ def run_locked(
         if (holders := _holders(connection, tables)) and holders != told:
             report(f"Waiting for a transaction to end in {connection.alias}: {holders}.")
             told = holders
+        SystemRandom().shuffle(order)  # The same order might cross the writers' every time.
         time.sleep(PAUSE_SECONDS)
+
+
+def _lock(cursor: CursorWrapper, tables: str, mode: str) -> None:
+    # The first lock stops no writer, and a longer wait for it makes autovacuum step aside.
+    cursor.execute("SET LOCAL lock_timeout = '3s'; SET LOCAL statement_timeout = 0")
+    cursor.execute(f"LOCK TABLE {tables} IN SHARE UPDATE EXCLUSIVE MODE")
+    cursor.execute(f"SET LOCAL statement_timeout = {WAIT_MS}")  # For all the tables together.
+    cursor.execute(f"LOCK TABLE {tables} IN {mode} MODE")
 
 
 def _holders(connection: BaseDatabaseWrapper, tables: Collection[str]) -> str:

@@ -4,28 +4,16 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from django.db import ProgrammingError, connections, models, transaction
+from django.db import connections, models, transaction
 from django.db.backends.utils import CursorWrapper
 
 from ..core.errors import ShardError
+from ..postgres.triggers import silence_triggers
 from .inventory import shard_sql, sharded_models
 
 PROGRESS_SECONDS = 2
 MOVING = "django_snowflake.moving"  # A session with this setting passes our own triggers.
 
-# The triggers and rules of some tables and their partitions, except PostgreSQL's own and ours.
-_TRIGGERS = """
-    WITH tables AS (
-        SELECT COALESCE(part.relid, whole) AS oid
-        FROM unnest(%s::regclass[]) whole LEFT JOIN pg_partition_tree(whole) part ON true
-    )
-    SELECT format('trigger %%I of %%s', tgname, tgrelid::regclass), tgenabled::text FROM pg_trigger
-    WHERE tgrelid IN (SELECT oid FROM tables) AND NOT tgisinternal AND tgenabled <> 'D'
-    AND tgname NOT IN ('django_snowflake_new', 'django_snowflake_old')
-    UNION ALL
-    SELECT format('rule %%I of %%s', rulename, ev_class::regclass), ev_enabled::text FROM pg_rewrite
-    WHERE ev_class IN (SELECT oid FROM tables) AND ev_enabled <> 'D'
-"""
 # For each foreign key from or to some tables, a query for a row that it would not allow.
 _ORPHAN_QUERIES = """
     SELECT conname, format(
@@ -52,7 +40,7 @@ def unobserved(alias: str) -> Iterator[CursorWrapper]:
     with transaction.atomic(alias), connections[alias].cursor() as cursor:
         cursor.execute(f"SET LOCAL {MOVING} = on")
         cursor.execute("SET LOCAL synchronous_commit = on")
-        _silence_triggers(cursor)
+        silence_triggers(cursor, _tables(cursor))
         yield cursor
 
 
@@ -79,25 +67,6 @@ def check_foreign_keys(cursor: CursorWrapper) -> None:
 
 def _tables(cursor: CursorWrapper) -> list[str]:
     return [quoted_table(model, cursor.db.alias) for model in sharded_models()]
-
-
-def _silence_triggers(cursor: CursorWrapper) -> None:
-    cursor.execute(_TRIGGERS, [_tables(cursor)])
-    if not (found := dict(cursor.fetchall())):
-        return
-    where = f"In {cursor.db.alias!r}, the"
-    if unstoppable := [name for name, enabled in found.items() if enabled != "O"]:
-        raise ShardError(
-            f"{where} {unstoppable[0]} is set to ALWAYS or REPLICA, so it would fire for moved "
-            "rows. Set it to a plain ENABLE for the time of the move."
-        )
-    try:
-        cursor.execute("SET LOCAL session_replication_role = replica")
-    except ProgrammingError:
-        raise ShardError(
-            f"{where} {min(found)} would fire for moved rows, and this role may not prevent that. "
-            "As a superuser, run: GRANT SET ON PARAMETER session_replication_role TO the role."
-        ) from None
 
 
 def delete(cursor: CursorWrapper, shard: int) -> None:

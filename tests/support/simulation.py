@@ -227,10 +227,11 @@ class World:
         # The one step that depends on clocks: the outsider must be less than a TTL ahead.
         if self.outsiders.get(worker_id, 0) < self.database_time + TTL_MS - 1:
             self.outsiders.pop(worker_id, None)
-            if (row := self.pool.release(worker_id)) and row.token != RESERVED:
-                # A holder whose renewal a failover has lost writes it back, over a release too.
-                if row.reserved_until >= self.reached.get(row.token, 0):
-                    self.revoked.add(row.token)
+            row = self.pool.release(worker_id)
+            # A holder whose renewal a failover has lost writes it back, over a release too.
+            is_current = row and row.reserved_until >= self.reached.get(row.token, 0)
+            if is_current and row.token != RESERVED:
+                self.revoked.add(row.token)
 
     def check(self):
         if self.violation:

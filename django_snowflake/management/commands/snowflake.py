@@ -1,6 +1,7 @@
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from django.core.management import CommandError
@@ -58,6 +59,14 @@ class Command(ActionCommand):
         change.add_argument(
             "--allow-lower-ids", action="store_true", help="even if new IDs could equal old ones"
         )
+        widen = add("widen")
+        widen.add_argument(
+            "labels", metavar="LABEL", nargs="*", help="app, app.Model or app.Model.field"
+        )
+        widen.add_argument("--database", metavar="ALIAS", default="default")
+        widen.add_argument("--plan", action="store_true", help="only show what it would do")
+        widen.add_argument("--cancel", action="store_true", help="take back an unfinished run")
+        widen.add_argument("--noinput", "--no-input", action="store_true", help="do not ask")
 
     def do_new(self, *, count: int, **options: object) -> None:
         """Print new IDs, one on each line."""
@@ -180,10 +189,27 @@ class Command(ActionCommand):
                 "New IDs would be lower than existing ones, and could come to equal them. If no "
                 "existing ID is kept anywhere, add --allow-lower-ids."
             )
+        self._confirm(noinput=noinput, **options)
+        layout_change.apply(config)
+        self.stdout.write("The layout is changed.")
+
+    def do_widen(
+        self, *, labels: list[str], database: str, plan: bool, cancel: bool, **options: Any
+    ) -> None:
+        """Widen 32-bit keys on PostgreSQL, while old code goes on writing."""
+        from ..widening import command  # The other actions start sooner without it.
+
+        if not cancel:
+            confirm = partial(self._confirm, **options)
+            command.widen(self, labels, database, only_plan=plan, confirm=confirm)
+        elif labels or plan:
+            raise CommandError("--cancel takes back everything. Leave out labels and --plan.")
+        else:
+            command.cancel(self, database)
+
+    def _confirm(self, *, noinput: bool, **options: Any) -> None:
         if not noinput:
             self.stdout.write("Type 'yes' to go on: ", ending="")
             self.stdout.flush()
             if (options.get("stdin") or sys.stdin).readline().strip().lower() != "yes":
                 raise CommandError("Nothing was changed. To go on unasked, add --noinput.")
-        layout_change.apply(config)
-        self.stdout.write("The layout is changed.")

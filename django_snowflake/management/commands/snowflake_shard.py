@@ -54,8 +54,7 @@ class Command(ActionCommand):
 
         def report(text: str) -> None:
             if verbosity:
-                self.stdout.write(text)
-                self.stdout.flush()
+                self.say(text)
 
         try:
             Move(shard, to, report).run()

@@ -1,0 +1,1 @@
+"""The work behind `manage.py snowflake widen`, which docs/how-to/widen.md describes."""

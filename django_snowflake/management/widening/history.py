@@ -1,0 +1,80 @@
+"""Recording the migrations that a widening has made needless."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from django.apps import apps
+from django.core.exceptions import FieldDoesNotExist
+from django.db import router
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.migrations import AlterField, Migration
+from django.db.migrations.executor import MigrationExecutor
+
+from ...orm.base import AnyField
+from .selection import Selection
+
+_WIDER = {
+    f"{kind}{size}{name}": f"{kind}Big{name}"
+    for kind, name in (("", "AutoField"), ("", "IntegerField"), ("Positive", "IntegerField"))
+    for size in ("", "Small")
+}
+
+
+def record_migrations(connection: BaseDatabaseWrapper) -> Iterator[str]:
+    """Record each pending one that does nothing but what is done. Says what became of each."""
+    executor, selection = MigrationExecutor(connection), Selection(connection)
+    graph, applied = executor.loader.graph, set(executor.loader.applied_migrations)
+    for migration, _ in executor.migration_plan(graph.leaf_nodes()):
+        key = migration.app_label, migration.name
+        if not any(isinstance(operation, AlterField) for operation in migration.operations):
+            continue
+        state = executor.loader.project_state(key, at_end=False)
+        done: list[str] = []
+        other: list[str] = []
+        for operation in migration.operations:
+            is_done = isinstance(operation, AlterField) and _is_done(
+                operation, migration, state.models, selection, connection.alias
+            )
+            (done if is_done else other).append(operation.describe())
+            operation.state_forwards(migration.app_label, state)
+        waiting = sorted(".".join(parent.key) for parent in graph.node_map[key].parents - applied)
+        if not done:
+            continue
+        if other:
+            yield (
+                f"{migration} stays pending, since it also holds: {'; '.join(other)}. As it is, "
+                "migrate would lock the widened tables and check their foreign keys again. Move "
+                "those operations to a later migration, and run this command again."
+            )
+        elif waiting:
+            yield (
+                f"{migration} stays pending, since it comes after {', '.join(waiting)}. Apply that "
+                "with `manage.py migrate APP NAME`, and run this command again."
+            )
+        else:
+            executor.record_migration(migration)  # type: ignore[arg-type,call-arg]
+            applied.add(key)
+            yield f"{migration} is recorded as applied."
+
+
+def _is_done(
+    operation: Any, migration: Migration, before: Any, selection: Selection, alias: str
+) -> bool:
+    old = before[migration.app_label, operation.model_name_lower].fields[operation.name]
+    if _WIDER.get(old.get_internal_type()) != operation.field.get_internal_type():
+        return False
+    with suppress(LookupError, FieldDoesNotExist):  # A later migration may have removed it.
+        model = apps.get_model(migration.app_label, operation.model_name)
+        field: Any = model._meta.get_field(operation.name)
+        is_elsewhere = not router.allow_migrate_model(alias, model)
+        return _options(old) == _options(operation.field) and (
+            is_elsewhere or selection.is_wide(field)
+        )
+    return False
+
+
+def _options(field: AnyField) -> dict[str, object]:
+    """Those that the database knows of."""
+    unstored = {*field.non_db_attrs, "auto_created", "serialize", "default"} - {"db_column"}
+    return {name: value for name, value in field.deconstruct()[3].items() if name not in unstored}
