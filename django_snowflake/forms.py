@@ -21,6 +21,7 @@ _MESSAGES = {
     "negative": _("An ID cannot be negative. Check it for a stray minus sign."),
     "too_large": _("This is too large for an ID, which is at most 9223372036854775807."),
     "too_long": _("Text of over 64 characters is too long for an ID. Give one ID."),
+    "several": _("These are several IDs. Give one at a time."),
     "public": _("This is not a valid ID here. Copy it again, whole."),
     "timeless": _("This number comes from a counter, and holds no time."),
     "type": _("An ID is an integer or a string of digits, not a boolean, a list or an object."),

@@ -1,14 +1,14 @@
 """Exact IDs in JSON from views that a project does not own."""
 
 import codecs
+import io
 import re
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-from asgiref.sync import iscoroutinefunction
+from asgiref.sync import iscoroutinefunction, markcoroutinefunction, sync_to_async
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
-from django.utils.deprecation import MiddlewareMixin
 
 from .core.text import MAX_SAFE_INTEGER
 
@@ -22,8 +22,14 @@ _SCHEMA_TYPE = re.compile(r"application/((vnd\.oai\.)?openapi|schema)\+json", re
 _SCHEMA_START = re.compile(rb'\s*\{\s*"(openapi|swagger)"\s*:\s*"[0-9]\.')
 _SAFE = b"%d" % MAX_SAFE_INTEGER
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
-# A whole string or a whole number. Nothing is read twice, even if a string never ends.
-_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|-?([0-9][0-9.eE+-]*+)', re.DOTALL)
+_LONG_INTEGER = rb"-?[0-9]{%d,}+(?![.eE+-])" % len(_SAFE)
+# Passes over whole strings and numbers up to the next long integer, or to the end. Nothing is read
+# twice, even if a string never ends.
+_TO_NEXT = re.compile(
+    rb'(?:[^"0-9-]++|"(?:[^"\\]++|\\.)*+"?|(?!%s)[0-9-][0-9.eE+-]*+)*+(%s)?'
+    % (_LONG_INTEGER, _LONG_INTEGER),
+    re.DOTALL,
+)
 
 
 def keep_json_numbers(view: View) -> View:
@@ -54,7 +60,27 @@ def _kept(response: object) -> object:
     return response
 
 
-class SnowflakeJSONMiddleware(MiddlewareMixin):
+class _Middleware:
+    """Django's MiddlewareMixin does this too, but moves to another module in Django 6.2."""
+
+    process_response: Callable[..., object]
+    sync_capable = async_capable = True
+
+    def __init__(self, get_response: Callable[[HttpRequest], Any]) -> None:
+        self.get_response = get_response
+        if iscoroutinefunction(get_response):
+            markcoroutinefunction(self)
+
+    def __call__(self, request: HttpRequest) -> Any:
+        if iscoroutinefunction(self):
+            return self._call_async(request)
+        return self.process_response(request, self.get_response(request))
+
+    async def _call_async(self, request: HttpRequest) -> object:
+        return await sync_to_async(self.process_response)(request, await self.get_response(request))
+
+
+class SnowflakeJSONMiddleware(_Middleware):
     """Puts quotes around each integer in a JSON response that JavaScript would round."""
 
     def process_response(self, request: HttpRequest, response: HttpResponseBase) -> object:
@@ -70,12 +96,10 @@ class SnowflakeJSONMiddleware(MiddlewareMixin):
         ):
             return response
         if (body := _mended(response.content, response.charset)) != response.content:
+            # An ETag stays as it is, as on a 304. One body always becomes the same bytes.
             response.content = body
             if "Content-Length" in response:
                 response["Content-Length"] = len(body)
-            # A weak tag does not vouch for the bytes, and the view can still match it for a 304.
-            if response.get("ETag", "").startswith('"'):
-                response["ETag"] = f"W/{response['ETag']}"
         return response
 
 
@@ -87,17 +111,18 @@ def _mended(body: bytes, charset: str) -> bytes:
         before = body.decode(charset).encode()
         after = _mended_utf8(before)
         return body if after == before else after.decode().encode(charset)
-    except (LookupError, UnicodeError):
-        return body
+    except (LookupError, UnicodeError):  # The charset is wrong, and JSON is UTF-8 by default.
+        return _mended_utf8(body)
 
 
 def _mended_utf8(body: bytes) -> bytes:
     if b"0" * len(_SAFE) not in body.translate(_DIGITS_AS_ZEROS) or _SCHEMA_START.match(body):
         return body
-    return _TOKEN.sub(_quoted, body)
-
-
-def _quoted(token: re.Match[bytes]) -> bytes:
-    digits = token[1] or b""
-    too_large = digits.isdigit() and (len(digits), digits) > (len(_SAFE), _SAFE)
-    return b'"%s"' % token[0] if too_large else token[0]
+    mended, copied, view = io.BytesIO(), 0, memoryview(body)
+    for found in _TO_NEXT.finditer(body):
+        digits = (found[1] or b"").lstrip(b"-")
+        if (len(digits), digits) > (len(_SAFE), _SAFE):
+            mended.writelines((view[copied : found.start(1)], b'"%s"' % found[1]))
+            copied = found.end()
+    mended.write(view[copied:])
+    return mended.getvalue()

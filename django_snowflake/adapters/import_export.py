@@ -1,7 +1,9 @@
 """django-import-export: IDs leave as text, since a spreadsheet keeps only 15 digits of a number."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import cache, partial
+from importlib.metadata import version
 from typing import Any
 
 from django.db import models
@@ -14,12 +16,17 @@ from ..orm.paths import field_at, id_field
 
 __all__ = ["SnowflakeIdWidget", "SnowflakeResource"]
 
+if int(version("django-import-export").partition(".")[0]) < 4:
+    raise ImportError("SnowflakeResource needs django-import-export 4.0 or later. Upgrade that.")
+
 
 class SnowflakeIdWidget(widgets.Widget):
     """Writes an ID as text, and refuses one that has been rounded."""
 
     _column: Any = None  # The field that stores the IDs, if that is known.
-    _listed: Collection[int] = ()  # The IDs in this column of the file.
+    # Gives the IDs in this column of the file. It is asked late, since before_import() may
+    # rename the columns.
+    _listed: Callable[[], Collection[int]] = staticmethod(tuple)
 
     def clean(self, value: object, row: object = None, **kwargs: object) -> int | None:
         if (number := _read(value)) is not None and self._is_rounded(number):
@@ -41,9 +48,10 @@ class SnowflakeIdWidget(widgets.Widget):
             near.update(rows.filter(**around).values_list(column.name, flat=True))
         if number in near:
             return False
-        if any(neighbour not in self._listed for neighbour in near):
+        listed = self._listed()
+        if any(neighbour not in listed for neighbour in near):
             return True
-        return len(self._listed) > 1 and all(map(_rounding_step, self._listed))
+        return len(listed) > 1 and all(map(_rounding_step, listed))
 
     def render(self, value: object, *args: object, **kwargs: object) -> str:
         return "" if value is None else str(value)
@@ -57,9 +65,9 @@ def _read(cell: object) -> int | None:
     return pasted_id(cell)
 
 
-def _long_ids(cells: Iterable[object]) -> set[int]:
-    found = set()
-    for cell in cells:
+def _long_ids(dataset: Any, field: Any) -> set[int]:
+    found, name = set(), field.column_name
+    for cell in dataset[name] if name in (dataset.headers or ()) else ():
         with suppress(InvalidId):  # The row that has it will say so.
             found.add(_read(cell) or 0)
     return {number for number in found if number >= 10**15}
@@ -116,8 +124,7 @@ class SnowflakeResource(resources.ModelResource):
     def import_data(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
         model = self._meta.model  # type: ignore[attr-defined]
         for field in self.fields.values():
-            widget, name = field.widget, field.column_name
-            if isinstance(widget, SnowflakeIdWidget) and name in (dataset.headers or ()):
+            if isinstance(widget := field.widget, SnowflakeIdWidget):
                 widget._column = id_field(field_at(model, field.attribute or ""))
-                widget._listed = _long_ids(dataset[name])
+                widget._listed = cache(partial(_long_ids, dataset, field))
         return super().import_data(dataset, *args, **kwargs)

@@ -16,7 +16,7 @@ from django.utils.translation import pgettext_lazy
 
 from ..core.errors import InvalidId
 from ..core.layout import DecodedId, decode_for_display
-from ..core.text import pasted_id_or_base32
+from ..core.text import pasted_id_or_base32, pasted_list
 from ..fields import snowflake_key
 from ..forms import translated
 from ..orm.base import AnyField, IdField
@@ -24,7 +24,7 @@ from ..orm.paths import id_field
 from ..orm.public import public_field
 from .columns import exact
 from .filters import SnowflakeTimeFilter
-from .search import Pasted, id_search
+from .search import Pasted, id_search, rounds_others
 
 if TYPE_CHECKING:
     from django.contrib.admin.options import BaseModelAdmin
@@ -151,6 +151,8 @@ class SnowflakeAdminMixin(SnowflakeInlineMixin, _ModelAdmin):
     def get_search_results(
         self, request: HttpRequest, queryset: models.QuerySet[models.Model], search_term: str
     ) -> tuple[models.QuerySet[models.Model], bool]:
+        if several := pasted_list(search_term):  # Django would look for rows that match them all.
+            return super().get_search_results(request, queryset, ",".join(several))
         if public := public_field(self.model):
             with suppress(InvalidId):
                 search_term = public.encode(public.decode_pasted(search_term))
@@ -158,8 +160,9 @@ class SnowflakeAdminMixin(SnowflakeInlineMixin, _ModelAdmin):
         try:
             if (number := pasted_id_or_base32(search_term)) >= _SURELY_AN_ID:
                 # Base 32 stays as it is, since it may be a word in a text column too.
-                is_word = any(map(str.isalpha, search_term))
+                is_word = any(map(str.isalpha, search_term)) and " " not in search_term.strip()
                 search_term = search_term if is_word else str(number)
+                self._warn_of_rounding(request, number)
         except InvalidId as error:
             only_ids = all(
                 name.endswith(Pasted.lookup_name) for name in self.get_search_fields(request)
@@ -175,6 +178,16 @@ class SnowflakeAdminMixin(SnowflakeInlineMixin, _ModelAdmin):
                 message = f"{scope} {translated(error)}".strip()
                 self.message_user(request, message, messages.WARNING, fail_silently=True)
         return super().get_search_results(request, queryset, search_term)
+
+    def _warn_of_rounding(self, request: HttpRequest, number: int) -> None:
+        # Autocomplete has no page to show a message on.
+        is_list = request.GET.get("q") and snowflake_key(self.model)
+        if is_list and rounds_others(number, self.get_queryset(request)):
+            message = _(
+                "JavaScript rounds the ID of another row to this number. If it came through "
+                "JavaScript, copy the ID again from its source, as text."
+            )
+            self.message_user(request, message, messages.WARNING, fail_silently=True)
 
 
 class SnowflakeAdmin(SnowflakeAdminMixin, admin.ModelAdmin):  # type: ignore[type-arg]

@@ -1,13 +1,16 @@
 """Admin search that compares IDs as numbers, so that the index serves it."""
 
-from django.core.exceptions import EmptyResultSet
+import math
+from contextlib import suppress
+from decimal import Decimal
+
 from django.db import models
 from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.models.lookups import Exact
+from django.db.models.lookups import In
 from django.db.models.sql.compiler import SQLCompiler
 
 from ..core.errors import InvalidId
-from ..core.text import pasted_id_or_base32
+from ..core.text import MAX_ID, MAX_SAFE_INTEGER, pasted_id_or_base32, pasted_list
 from ..orm.base import IdField, Sql
 from ..orm.paths import field_at, path_to_id
 from ..orm.public import PublicField
@@ -15,16 +18,28 @@ from ..orm.public import PublicField
 
 @IdField.register_lookup
 class Pasted(models.Lookup):
-    """Matches the ID that a search term spells, if it spells one."""
+    """Matches the IDs that a search term spells, if it spells any."""
 
     lookup_name = "pasted_id"
     prepare_rhs = False
 
     def as_sql(self, compiler: SQLCompiler, connection: BaseDatabaseWrapper) -> Sql:
-        try:
-            return compiler.compile(Exact(self.lhs, pasted_id_or_base32(self.rhs)))
-        except InvalidId:
-            raise EmptyResultSet from None
+        ids = []
+        for text in pasted_list(str(self.rhs)) or [self.rhs]:
+            with suppress(InvalidId):
+                ids.append(pasted_id_or_base32(text))
+        return compiler.compile(In(self.lhs, ids))  # An empty list matches nothing.
+
+
+def rounds_others(number: int, rows: models.QuerySet[models.Model]) -> bool:
+    """Whether a number is what JavaScript makes of the key of one of these rows but its own."""
+    nearest = float(number)
+    # JavaScript prints the fewest digits that tell one float from the next, and then zeros.
+    if number <= MAX_SAFE_INTEGER or number not in (int(nearest), int(Decimal(repr(nearest)))):
+        return False
+    reach = int(math.ulp(nearest)) // 2
+    near = rows.filter(pk__range=(int(nearest) - reach, min(int(nearest) + reach, MAX_ID)))
+    return any(float(pk) == nearest and pk != number for pk in near.values_list("pk", flat=True))
 
 
 def id_search(model: type[models.Model], search_field: str) -> str | None:

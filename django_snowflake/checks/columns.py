@@ -31,22 +31,25 @@ def check_generic_keys(**kwargs: object) -> list[CheckMessage]:
             for model, _, object_id in generic_keys()
             if keyed
             and is_narrow(object_id)
-            # Taggit's own table is always there, even once nothing with a snowflake key uses it.
-            and (model._meta.label != "taggit.TaggedItem" or _is_declared_by(keyed, model))
+            # Only a model that declares a tag manager can be in a table of taggit's.
+            and (not hasattr(model, "tags_for") or _declaring(keyed, model))
         ),
         "Make each a BigIntegerField. For django-taggit, give TaggableManager a `through` model "
         f"that has one. {KEEP_COUNTING}",
     )
 
 
-def _is_declared_by(owners: Sequence[type[models.Model]], generic: type[models.Model]) -> bool:
-    """Whether one of `owners` has a GenericRelation or a tag manager that uses `generic`."""
-    return any(
-        generic in (field.related_model, getattr(field, "through", None))
+def _declaring(
+    owners: Sequence[type[models.Model]], generic: type[models.Model]
+) -> list[type[models.Model]]:
+    """Those of `owners` that have a GenericRelation or a tag manager which uses `generic`."""
+    return [
+        owner
         for owner in owners
         for field in (*owner._meta.private_fields, *owner._meta.many_to_many)
-        if field.one_to_many or hasattr(field, "through")
-    )
+        if (field.one_to_many or hasattr(field, "through"))
+        and generic in (field.related_model, getattr(field, "through", None))
+    ]
 
 
 def check_plain_columns(**kwargs: object) -> list[CheckMessage]:
@@ -97,6 +100,10 @@ def check_real_columns(
         check_id = "django_snowflake.W007" if pending else "django_snowflake.E010"
         unless = ", unless a pending migration widens them" if pending else ""
         stored = [field for field in found if not is_narrow(field)]
+        keyed = list(filter(snowflake_key, apps.get_models()))
+        owners = {
+            m._meta.app_label for f in found if is_narrow(f) for m in _declaring(keyed, f.model)
+        }
         messages += summary(
             check_id,
             f"These columns in the database {alias!r} are narrower than 64 bits, and would "
@@ -108,7 +115,8 @@ def check_real_columns(
             f"These columns in the database {alias!r} point to rows with snowflake IDs, but their "
             "models give them fewer than 64 bits, so Django would not store or not find such an ID",
             (column_name(field) for field in found if is_narrow(field)),
-            f"Make each field a BigIntegerField, and widen it like any other. {KEEP_COUNTING}",
+            f"Make each field a BigIntegerField, and widen it like any other. {KEEP_COUNTING}"
+            + (f" That is in the apps {', '.join(sorted(owners))}." if owners else ""),
         )
     return messages
 
@@ -146,7 +154,7 @@ def too_narrow(connection: BaseDatabaseWrapper) -> Iterator[AnyField]:
                 keyed
                 and (
                     not is_narrow(field)  # The model promises what the column cannot keep.
-                    or _is_declared_by(keyed, model)
+                    or _declaring(keyed, model)
                     or _has_rows_for(keyed, generic[field], alias)
                 )
             ):

@@ -37,7 +37,7 @@ def check_keep_counting(**kwargs: object) -> list[CheckMessage]:
         model._meta.label_lower
         for model in apps.get_models()
         if isinstance(model._meta.pk, AutoField)
-        and not snowflake_key(model)
+        and (model._meta.pk.auto_created or not snowflake_key(model))
         and model._meta.pk.model is model
     }
     return [

@@ -9,6 +9,7 @@ from .errors import InvalidId
 MAX_ID = 2**63 - 1
 MAX_SAFE_INTEGER = 2**53 - 1  # JavaScript, like any float, rounds larger ones.
 MAX_TEXT = 64
+MAX_PASTED = 2000  # A URL, or a list of IDs.
 ID_PATTERN = "[0-9]{1,19}"
 PREFIX_PATTERN = "[a-z][a-z0-9_]{0,23}"
 PUBLIC_BODY_PATTERN = "_[0-7][0-9a-hjkmnp-tv-z]{25}"  # What follows the prefix in a public ID.
@@ -16,6 +17,12 @@ PUBLIC_BODY_PATTERN = "_[0-7][0-9a-hjkmnp-tv-z]{25}"  # What follows the prefix 
 _QUOTES = "\"'`\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb"
 _GROUPED = re.compile(r"\d{1,3}([,.' \u2019])\d{3}(\1\d{3})*")
 _FRACTIONAL = re.compile(r"\d[\d,. ]*([.,]\d+|[eE][+-]?\d+)")
+_LABEL = re.compile(r"""\A(\w*_)?(id|pk)["']?\s*[=:]""", re.IGNORECASE)
+# A number with fewer digits, such as a page's, is not taken out of a URL or a list.
+_LONG = r"(?:[0-9]{13,19}|\w{1,24}_[\w-]{26,52})"
+_URL = re.compile(rf"[^\s?#]*/({_LONG})/?(?:[?#]\S*)?", re.ASCII)
+# It has a letter, which keeps telephone numbers and dates out.
+_BASE32 = r"(?=.*[A-Za-z])[0-7](-?[0-9A-TV-Za-tv-z]){12}"
 _ROUNDED = (
     "{!r} is written as a decimal number, so a spreadsheet or JavaScript has probably "
     "rounded it. Copy the ID again from its source, as text."
@@ -64,12 +71,11 @@ def pasted_id(value: object) -> int:
         return exact_id(value)
     if len(value) <= 19 and value.isascii() and value.isdigit() and (plain := int(value)) <= MAX_ID:
         return plain
-    _check_length(value)
-    text = _bare(value)
-    ended = text.endswith((",", ";", "."))  # As in a list, or at the end of a sentence.
-    text = _bare(text[:-1]) if ended else text
-    if text.startswith(("#", "=")):  # A CSV file may say ="123", to keep a spreadsheet off it.
-        text = _bare(text[1:])
+    if pasted_list(value):
+        raise InvalidId("These are several IDs. Give one at a time.", "several")
+    if len(text := pasted_text(value)) > MAX_TEXT or "/" not in value:
+        _check_length(value)
+    ended = _bare(value).endswith((",", ";", "."))
     if _GROUPED.fullmatch(text):
         digits = re.sub(r"\D", "", text)
         # "1,234," may have been cut short, unless one more group would be too many for an ID.
@@ -78,8 +84,30 @@ def pasted_id(value: object) -> int:
 
 
 def pasted_text(text: str) -> str:
-    """Text of an ID's length, without the spaces, quotes and invisible marks around it."""
-    return _bare(text) if len(text) <= MAX_TEXT else text
+    """An ID of any form, without what is around it in a list, a sentence, code or a URL."""
+    if len(text) > MAX_PASTED:
+        return text
+    text = _bare(text)
+    text = _bare(text[:-1]) if text.endswith((",", ";", ".")) else text
+    if text[:1] + text[-1:] in ("()", "[]", "<>", "{}"):
+        text = _bare(text[1:-1])
+    if text.startswith(("#", "=")):  # A CSV file may say ="123", to keep a spreadsheet off it.
+        text = _bare(text[1:])
+    text = _bare(_LABEL.sub("", text))
+    return url[1] if (url := _URL.fullmatch(text)) else text
+
+
+def pasted_list(text: str) -> list[str]:
+    """The IDs in text that is made of two or more of them, and otherwise none."""
+    parts = [_bare(part) for part in re.split(r"[,;\s]+", pasted_text(text)[:MAX_PASTED]) if part]
+    are_ids = len(text) <= MAX_PASTED and all(re.fullmatch(_LONG, part) for part in parts)
+    return parts if len(parts) > 1 and are_ids else []
+
+
+def pasted_public_id(text: str) -> str:
+    """As it was written, also after the slips that Crockford's base 32 forgives."""
+    prefix, mark, body = pasted_text(text).lower().rpartition("_")
+    return prefix + mark + body.translate(str.maketrans("oil", "011", "-"))
 
 
 def pasted_id_or_base32(value: object) -> int:
@@ -89,7 +117,7 @@ def pasted_id_or_base32(value: object) -> int:
     except InvalidId as error:
         # An ID in base 32 begins with a digit, which keeps words of 13 letters out.
         text = pasted_text(value) if isinstance(value, str) else ""
-        if error.code == "malformed" and re.fullmatch("[0-7][0-9A-TV-Za-tv-z]{12}", text):
+        if error.code == "malformed" and re.fullmatch(_BASE32, text):
             return from_base32(text)
         raise
 
@@ -133,11 +161,11 @@ def to_base32(value: int | str) -> str:
 
 
 def from_base32(text: str) -> int:
-    """Return the ID that to_base32() wrote. Any case will do; O is 0, and I and L are 1."""
+    """Return the ID that to_base32() wrote. In any case, with hyphens, or O, I or L for a digit."""
     if not isinstance(text, str):
         raise InvalidId(f"A base 32 ID is a string, not {type(text).__name__}.")
     _check_length(text)
-    plain = _bare(text)
+    plain = _bare(text).replace("-", "")
     if len(plain) != 13 or not plain.isascii() or not set(plain.upper()) <= _VALUES.keys():
         raise InvalidId(
             f"{text!r} is not a base 32 ID, which is 13 digits or letters other than U."

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from django.db import models
 
-from ..core.text import pasted_text
+from ..core.text import pasted_public_id
 from .paths import ModelOrInstance, field_at, id_field, key_chain
 
 if TYPE_CHECKING:
@@ -24,8 +24,8 @@ class PublicField(_Field):
         raise NotImplementedError
 
     def decode_pasted(self, text: object) -> int:
-        """Like decode(), but in any case, and with spaces or quotes around it."""
-        return self.decode(pasted_text(text).lower() if isinstance(text, str) else text)
+        """Like decode(), but forgiving what copying and typing do to text."""
+        return self.decode(pasted_public_id(text) if isinstance(text, str) else text)
 
 
 def public_field(model: ModelOrInstance) -> PublicField | None:

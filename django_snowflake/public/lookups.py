@@ -8,6 +8,7 @@ from django.db.models import Lookup, Model, lookups
 from django.db.models.expressions import Col
 
 from ..core.errors import InvalidId
+from ..core.text import pasted_list
 from ..orm.public import public_at
 
 
@@ -64,7 +65,7 @@ class Pasted(Lookup):
     lookup_name = "pasted_id"
 
     def __new__(cls, lhs: Any, rhs: object) -> Any:
-        return _among(lhs, [rhs], "decode_pasted")
+        return _among(lhs, pasted_list(str(rhs)) or [rhs], "decode_pasted")
 
 
 # Django's admin searches with the last three, by a name that is bare or follows "=" or "^".

@@ -4,6 +4,7 @@ from typing import Any, NoReturn, TypeVar
 
 from django.core.exceptions import ImproperlyConfigured
 from django.db.models import Model, QuerySet
+from django.utils.html import format_html, format_html_join
 from django.utils.translation import gettext_lazy as _
 from rest_framework.exceptions import NotFound, ValidationError
 from rest_framework.filters import BaseFilterBackend
@@ -113,6 +114,19 @@ class SnowflakeRangeFilter(BaseFilterBackend):
                 except ValidationError as error:
                     raise ValidationError({name: error.detail}) from None
         return queryset
+
+    def to_html(self, request: Request, queryset: object, view: object) -> str:
+        """The form in the browsable API."""
+        inputs = format_html_join(
+            "",
+            '<label style="display: block">{0} <small>{1}</small>'
+            '<input class="form-control" name="{0}" value="{2}"></label>',
+            (
+                (name, text, request.query_params.get(name, ""))
+                for name, _lookup, text in self._parameters
+            ),
+        )
+        return format_html('<form>{}<button class="btn">{}</button></form>', inputs, _("Filter"))
 
     def get_schema_operation_parameters(self, view: object) -> list[dict[str, object]]:
         return [

@@ -88,7 +88,7 @@ class Move:
             with self._locked(self.target):
                 if self.shard not in self._prepare_target():
                     for alias in (self.source, self.target):
-                        rows.check_can_silence_triggers(alias)
+                        rows.check_movable(alias)
                     self._stop_writes()
                     self._copy()
                     self._move_function(self.source, self.target)

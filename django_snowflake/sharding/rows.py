@@ -44,9 +44,19 @@ def unobserved(alias: str) -> Iterator[CursorWrapper]:
         yield cursor
 
 
-def check_can_silence_triggers(alias: str) -> None:
-    with unobserved(alias):
-        pass
+def check_movable(alias: str) -> None:
+    """Raise if a trigger cannot be silenced, or if a delete would reach rows that are not moved."""
+    with unobserved(alias) as cursor:
+        cursor.execute(
+            "SELECT conname, conrelid::regclass::text FROM pg_constraint WHERE conparentid = 0 "
+            "AND confrelid = ANY(%(own)s::regclass[]) AND conrelid <> ALL(%(own)s::regclass[])",
+            {"own": _tables(cursor)},
+        )
+        for name, table in cursor.fetchall():
+            raise ShardError(
+                f"In {alias!r}, the table {table} refers to sharded rows, but would not move with "
+                f"them. Make it a sharded model, or drop its foreign key {name}."
+            )
 
 
 def check_foreign_keys(cursor: CursorWrapper) -> None:

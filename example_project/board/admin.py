@@ -30,6 +30,7 @@ class PostAdmin(SnowflakeAdmin):
     search_fields = ["text"]
     autocomplete_fields = ["author", "tags"]
     inlines = [CommentInline]
+    save_as = True
 
 
 @admin.register(Comment)

@@ -44,16 +44,21 @@ class TagViewSet(BoardViewSet):
     serializer_class = TagSerializer
 
 
-class CommentViewSet(BoardViewSet):
+class PagedViewSet(BoardViewSet):
+    """Newest first. Narrow the list with ?since_id= and ?max_id=."""
+
+    pagination_class = SnowflakeCursorPagination
+    filter_backends = [SnowflakeRangeFilter]
+
+
+class CommentViewSet(PagedViewSet):
     queryset = Comment.objects.all()
     serializer_class = CommentSerializer
 
 
-class PostViewSet(BoardViewSet):
+class PostViewSet(PagedViewSet):
     queryset = Post.objects.select_related("author").prefetch_related("tags", "comments")
     serializer_class = PostSerializer
-    pagination_class = SnowflakeCursorPagination
-    filter_backends = [SnowflakeRangeFilter]
 
     def perform_create(self, serializer: Any) -> None:
         user = self.request.user

@@ -1,7 +1,6 @@
 from django.forms import modelform_factory
-from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
-from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.http import require_POST
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
 
 from .models import Note, Post, Tag
 
@@ -16,14 +15,18 @@ def index(request: HttpRequest) -> HttpResponse:
     return render(request, "board/index.html", context)
 
 
-@require_POST
 def share(request: HttpRequest) -> HttpResponse:
+    if request.method != "POST":
+        return redirect("/")
     form = modelform_factory(Note, fields=["text"])(request.POST)
     if not form.is_valid():
-        return HttpResponseBadRequest("A note needs 1 to 280 characters. Go back and change it.")
+        problem = "A note needs 1 to 280 characters besides spaces. Go back and change it."
+        return render(request, "board/note.html", {"problem": problem}, status=400)
     return redirect(form.save())
 
 
-def note(request: HttpRequest, public_id: str) -> HttpResponse:
-    found = get_object_or_404(Note, public_id=public_id)
-    return render(request, "board/note.html", {"note": found})
+def note(request: HttpRequest, public_id: str = "") -> HttpResponse:
+    if found := Note.objects.filter(public_id=public_id).first():
+        return render(request, "board/note.html", {"note": found})
+    problem = "There is no note at this address. Check that you have the whole link."
+    return render(request, "board/note.html", {"problem": problem}, status=404)

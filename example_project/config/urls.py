@@ -1,5 +1,5 @@
 from django.contrib import admin
-from django.urls import include, path
+from django.urls import include, path, re_path
 from rest_framework.routers import DefaultRouter
 
 from board import api, views
@@ -13,6 +13,7 @@ urlpatterns = [
     path("", views.index),
     path("notes/", views.share, name="share"),
     path("notes/<snowflake_public:public_id>/", views.note, name="note"),
+    re_path("^notes/.+/$", views.note),  # A mistyped link gets the same page.
     path("api/", include(router.urls)),
     path("admin/", admin.site.urls),
 ]

@@ -111,6 +111,14 @@ def test_admin_autocomplete_and_time_filter(board):
     page.goto(f"/admin/board/post/{post_id}/change/")
     expect(page.locator(".field-snowflake_worker_id .readonly")).to_have_text(re.compile(r"\d+"))
     keep(page, "change")
+    page.get_by_role("button", name="Save as new").click()
+    expect(page.locator(".success")).to_contain_text("was added")
+    assert post_id not in page.url
+    comments = page.request.get("/api/comments/").json()["results"]
+    original, copy = sorted((c for c in comments if c["text"] == "From the admin"), key=str)
+    assert original["post"] == post_id != copy["post"]
+    newer = page.request.get(f"/api/comments/?since_id={original['id']}").json()["results"]
+    assert (copy in newer, original in newer) == (True, False)
 
 
 def test_a_note_is_shared_by_its_public_id(board):
@@ -123,7 +131,48 @@ def test_a_note_is_shared_by_its_public_id(board):
     expect(page.locator(".text")).to_have_text("<b>Only</b> for those with the link.")
     keep(page, "note")
     assert not re.search(r"\d{18}", page.content())
-    assert page.goto(page.url.replace("/note_", "/post_")).status == 404
+    url = page.url
+    for mistyped in (url.replace("/note_", "/post_"), url[:-3], f"{url[:-3]}zz/"):
+        assert page.goto(mistyped).status == 404
+        expect(page.get_by_role("alert")).to_contain_text("no note at this address")
+    keep(page, "no-note")
+    page.goto("/notes/")
+    page.get_by_label("Note").fill("   ")
+    page.get_by_role("button", name="Share").click()
+    expect(page.get_by_role("alert")).to_contain_text("besides spaces")
+    expect(page.get_by_role("link", name="Board")).to_be_visible()
+
+
+def test_going_back_a_list_that_is_late_and_being_offline(board):
+    page, held = board.page, []
+    page.goto("/")
+    card = page.locator("article").first
+    card.get_by_label("Comment").fill("Still here")
+    card.get_by_role("button", name="Reply").click()
+    expect(card).to_contain_text("Still here")
+    card.locator("a.id").click()
+    page.get_by_role("link", name="Post List").click()
+    page.get_by_role("button", name="Filters").click()
+    expect(page.get_by_label("since_id")).to_be_visible()
+    keep(page, "filters")
+    page.go_back(), page.go_back()
+    expect(card).to_contain_text("Still here")
+
+    page.route("**/api/posts/", lambda r: r.continue_() if r.request.post_data else held.append(r))
+    page.reload()
+    page.get_by_label("Post", exact=True).fill("Early")
+    page.keyboard.press("Enter")
+    expect(page.locator("article")).to_have_count(1)
+    held[0].continue_()
+    expect(page.locator("article")).to_have_count(4)
+
+    page.context.set_offline(True)
+    card = page.locator("article").last
+    card.get_by_label("Comment").fill("Lost")
+    card.locator("form").evaluate("form => form.scrollIntoView({block: 'end'})")
+    page.keyboard.press("Enter")
+    expect(card.get_by_role("alert")).to_contain_text("cannot be reached")
+    expect(card.get_by_role("alert")).to_be_in_viewport(ratio=1)
 
 
 def test_the_board_under_a_slow_network_and_an_impatient_user(board):
@@ -139,14 +188,14 @@ def test_the_board_under_a_slow_network_and_an_impatient_user(board):
 
     page.route("**/api/posts/", lambda route: held.append(route))
     text = page.get_by_label("Post", exact=True)
-    text.fill("Once.")
+    text.fill("Hi")
     page.get_by_role("button", name="Post", exact=True).dblclick()
-    text.fill("Once. And the next")
+    text.fill("Hill walking")
     page.wait_for_timeout(200)
     (only,) = held
     only.continue_()
     expect(page.locator("article .byline").first).to_have_text("admin")
-    expect(text).to_have_value("And the next")
+    expect(text).to_have_value("Hill walking")
 
     page.route("**/api/comments/", lambda route: route.fulfill(status=503))
     card = page.locator("article").last

@@ -337,3 +337,14 @@ def test_the_admin_names_a_database_that_is_down(site, servers):
             assert "The database west cannot be reached" in page.text
             assert '/?database=east">east' in page.text
         assert "west could not be searched" in client.get("/admin/app/photo/?q=9", follow=True).text
+
+
+@one_layout
+def test_a_table_that_would_stay_behind_is_refused_before_writes_stop(site, ends):
+    west = ends[0]
+    site.process()(write, USER)
+    west("CREATE TABLE views (photo bigint REFERENCES app_photo ON DELETE CASCADE)")
+    west("INSERT INTO views SELECT id FROM app_photo")
+    assert "views refers to sharded rows" in site.refusal(*MOVE)
+    assert len(west("TABLE views")) == 1
+    assert site.process()(write, USER)

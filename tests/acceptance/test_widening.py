@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import time
 from itertools import chain
 
 import pytest
@@ -95,6 +96,7 @@ def kill_after(site, pattern):
 
 
 def write():
+    time.sleep(0.02)  # Four writers at full speed would leave the command no processor.
     with transaction.atomic():
         poll = app.Poll.objects.create(title="live", parent_id=1)
         poll.tags.add(tag := app.Tag.objects.create())
@@ -208,6 +210,18 @@ def test_grants_comments_defaults_and_the_rest_are_kept(site, sql):
 
 TRIGGER = "CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN {} RETURN NEW; END'; "
 OBSTACLES = [
+    ("CREATE TABLE t (r app_post[])", "column r of table t holds whole rows of app_post"),
+    ("CREATE SEQUENCE s OWNED BY app_tag.id", "owns the counters app_tag_id_seq and s"),
+    (
+        "CREATE UNIQUE INDEX i ON app_post (title) INCLUDE (id); "
+        "CREATE TABLE t (title varchar REFERENCES app_post (title))",
+        "rests on the index i",
+    ),
+    (
+        TRIGGER.format("INSERT INTO log SELECT n.* FROM n;") + "CREATE TRIGGER t AFTER INSERT "
+        "ON app_tag REFERENCING NEW TABLE n EXECUTE FUNCTION f()",
+        "by position",
+    ),
     ("CREATE VIEW v AS SELECT id FROM app_post", "view v uses app_post.id. Drop it"),
     ("CREATE POLICY p ON app_post USING (id > 0)", "policy p on table app_post uses"),
     ("CREATE PUBLICATION p FOR TABLE app_tag", "app_tag is in the publication p"),
@@ -271,8 +285,24 @@ def test_a_role_that_is_no_superuser(site, sql, postgresql):
     sql("ALTER TABLE app_tag NO FORCE ROW LEVEL SECURITY")
     assert "GRANT SET ON PARAMETER" in site.refusal(*WIDEN)
     sql(f"GRANT SET ON PARAMETER session_replication_role TO {role}")
+    owner = site.setting("DATABASES")["default"]
+    site.use(site.database)
+    kill_after(site, "ANALYZE")  # The owner finishes what a superuser began.
+    site.use(owner)
     site.manage(*WIDEN)
     assert (sql(NARROW), sql("TABLE audit")) == ([], [])
+    assert "snowflake_widen" not in "".join(schemas.dump(site.database))
+
+
+def test_a_session_that_has_run_a_function_goes_on(site, sql, postgresql):
+    sql(
+        "CREATE FUNCTION top() RETURNS bigint LANGUAGE plpgsql AS 'DECLARE r record; BEGIN "
+        "SELECT * INTO r FROM app_post ORDER BY id DESC; RETURN r.id + 0; END'"
+    )
+    with postgresql.connect(site.database["NAME"]) as session:
+        assert session.execute("SELECT top()").fetchone() == (2,)
+        site.manage(*WIDEN)
+        assert session.execute("SELECT top()").fetchone() == (2,)
 
 
 def test_nothing_is_swapped_if_a_row_was_missed_or_the_schema_has_changed(site, sql):

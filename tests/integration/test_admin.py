@@ -243,3 +243,28 @@ def test_an_empty_list_says_why(admin_client):
     assert "Only IDs are searched here." in text(admin_client.get(url, {"q": "hello"}))
     dates = {"id_created_from": "2024-02-02", "id_created_to": "2024-02-01"}
     assert "before the From date" in text(admin_client.get(url, dates))
+
+
+def test_search_takes_ids_in_brackets_and_lists(admin_client):
+    first, second, _ = (Post.objects.create() for _ in range(3))
+    for form, expected in [
+        ("({0})", {first}),
+        ("[{0}]", {first}),
+        ("id={0}", {first}),
+        ('"id": "{0}",', {first}),
+        ("{0},{1}", {first, second}),
+        ("[{0}, {1}]", {first, second}),
+    ]:
+        page = admin_client.get("/admin/testapp/post/", {"q": form.format(first.id, second.id)})
+        assert set(page.context["cl"].result_list) == expected
+
+
+def test_search_warns_of_a_number_that_javascript_makes_of_another_id(admin_client):
+    def warns(number):
+        return "JavaScript rounds" in admin_client.get("/admin/testapp/post/", {"q": number}).text
+
+    printed, exact = 2136426524246990800, 2136426524246990848
+    Post.objects.create(id=printed)
+    assert not warns(printed)
+    Post.objects.create(id=printed + 1)
+    assert [warns(n) for n in (printed, exact, printed + 1, exact + 256)] == [1, 1, 0, 0]

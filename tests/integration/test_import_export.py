@@ -91,3 +91,18 @@ def test_a_relation_to_another_id_column():
     Bookmark.objects.update(order=None)
     BookmarkResource().import_data(XLSX().create_dataset(exported), raise_errors=True)
     assert Bookmark.objects.get().order_id == STORED
+
+
+def test_a_hook_that_renames_the_columns_leaves_the_guard_on():
+    class Lowering(PostResource):
+        def before_import(self, dataset, **kwargs):
+            dataset.headers = [header.lower() for header in dataset.headers]
+
+    def load_lowered(*rows):
+        Lowering().import_data(Dataset(*rows, headers=["ID", "Title"]), raise_errors=True)
+
+    Post.objects.create(id=STORED)
+    with pytest.raises(Exception, match="spreadsheet has probably rounded it"):
+        load_lowered((str(ZEROS), "new"))
+    load_lowered((str(ZEROS), "new"), (str(STORED), "listed"))
+    assert Post.objects.count() == 2

@@ -1,3 +1,4 @@
+import re
 from base64 import b64encode
 
 import django_filters
@@ -19,6 +20,7 @@ from django_snowflake.models import SnowflakeModel
 from django_snowflake.public import PublicIdField
 from django_snowflake.testing import assert_no_raw_keys
 from tests.publicapp.models import Cover, Serial, Story, Writer
+from tests.testapp.models import WideTaggedItem
 
 pytestmark = [pytest.mark.django_db, pytest.mark.urls("tests.publicapp.urls")]
 
@@ -291,6 +293,48 @@ def test_ways_around_a_public_id_are_warned_of():
     body = {"Meta": meta, "created": snowflake.SnowflakeCreatedAtField()}
     serializer = type("Leaky", (snowflake.SnowflakeModelSerializer,), body)
     view = type("ByKey", (generics.RetrieveAPIView,), {"serializer_class": serializer})
-    found = [warning.msg.split()[0] for warning in check_public_ids()]
-    serializer.__qualname__ = view.__qualname__ = "<locals>"  # Out of later tests' checks.
-    assert found == ["id_str", "created", "This"]
+    assert leaks_of(serializer, view) == ["id_str", "These", "These"]
+
+
+def leaks_of(*classes, part=lambda warning: warning.msg.split()[0]):
+    try:
+        return [part(warning) for warning in check_public_ids()]
+    finally:
+        for each in classes:
+            each.__qualname__ = "<locals>"  # Out of later tests' checks.
+
+
+@pytest.mark.parametrize("layout", ["twitter", "js53"])
+def test_raw_keys_that_are_declared_by_hand_are_warned_of(settings, layout):
+    settings.SNOWFLAKE = settings.SNOWFLAKE | {"LAYOUT": layout}
+
+    def made(model, **declared):
+        meta = type("Meta", (), {"model": model, "fields": list(declared) or ["object_id"]})
+        return type("Made", (snowflake.SnowflakeModelSerializer,), {"Meta": meta, **declared})
+
+    by_hand = made(
+        Story,
+        writer=serializers.PrimaryKeyRelatedField(queryset=Writer.objects.all()),
+        readers=serializers.PrimaryKeyRelatedField(many=True, read_only=True),
+        dotted=serializers.IntegerField(source="writer.id"),
+        column=serializers.ReadOnlyField(source="writer_id"),
+        sound=snowflake.SnowflakeRelatedField(source="writer", read_only=True),
+        text=serializers.CharField(source="writer.public_id"),
+        key=snowflake.SnowflakeIdField(source="writer.id"),
+    )
+    found = leaks_of(
+        by_hand, made(WideTaggedItem), part=lambda w: re.findall(r"Made\.(\w+)", w.msg)
+    )
+    assert found == [["writer", "readers", "dotted", "column"], ["object_id"]]
+
+
+def test_the_hint_for_a_key_that_is_a_link_works(rf):
+    cover = Cover.objects.create(story=Story.objects.create())
+    meta = type("Meta", (), {"model": Cover, "fields": ["story"]})
+    serializer = type("Covers", (snowflake.SnowflakeModelSerializer,), {"Meta": meta})
+    body = {"serializer_class": serializer, "queryset": Cover.objects.all()}
+    view = type("ByKey", (generics.RetrieveAPIView,), body)
+    (view.lookup_field,) = re.findall('"(.*)"', check_public_ids()[0].hint)
+    assert leaks_of(view) == []
+    response = view.as_view()(rf.get("/"), **{view.lookup_field: cover.story.public_id})
+    assert response.data == {"story": cover.story.public_id}

@@ -1,6 +1,7 @@
 """The recipes in the docs, run as they are written."""
 
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from django.db import connection
@@ -110,3 +111,35 @@ def test_inserts_that_bypass_django_get_ids_from_the_databases_default(site):
             copy.write_row(["copied"])
         recent = timezone.now() - timedelta(minutes=1)
         assert app.Post.objects.get(id__created_at__gte=recent).title == "copied"
+
+
+@pytest.mark.slow
+def test_the_recipes_for_public_ids(site):
+    site.with_admin("projects_urls", "rest_framework")
+    site.snowflake(PUBLIC_ID_KEYS="k" * 32)
+    site.models("projects")
+    process = start(site, "public-ids.md")
+    site.manage("makemigrations", "app")
+    site.migrate()
+    assert "no issues" in site.manage("check")
+
+    @process
+    def _():
+        from django.contrib.auth.models import User
+
+        from app.scoped import TaskSerializer
+
+        me, other = (User.objects.create(username=name) for name in "ab")
+        mine, theirs = (app.Project.objects.create(owner=user) for user in (me, other))
+        client, request = Client(), SimpleNamespace(user=me)
+        client.force_login(me)
+        for name, is_mine in [(mine.public_id, True), (theirs.public_id, False), (mine.pk, False)]:
+            data = {"project": name, "title": "a"}
+            assert TaskSerializer(data=data, context={"request": request}).is_valid() == is_mine
+            made = client.post("/ninja/tasks", data | {"project": str(name)}, "application/json")
+            listed = client.get(f"/projects/{name}/tasks/")
+            assert made.status_code == listed.status_code == (200 if is_mine else 404)
+            if is_mine:
+                task = app.Task.objects.get()
+                assert [made.json()] == listed.json() == [{"id": task.public_id, **data}]
+        assert client.get(f"/projects/{task.public_id}/tasks/").status_code == 404

@@ -33,6 +33,12 @@ class Cover(models.Model):
     story = models.OneToOneField(Story, models.CASCADE, primary_key=True)
 
 
+class Essay(SnowflakeModel):
+    public_id = PublicIdField("essay")
+    title = models.CharField(max_length=50, default="", blank=True)
+    history = HistoricalRecords(use_base_model_db=True)  # It is not told of the public ID.
+
+
 class Receipt(models.Model):
     id = TicketField(primary_key=True)
     public_id = PublicIdField("sales_receipt")

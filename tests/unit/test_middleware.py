@@ -1,6 +1,7 @@
 import asyncio
 import gzip
 import json
+import tracemalloc
 
 import pytest
 from django.http import HttpRequest, HttpResponse, JsonResponse, StreamingHttpResponse
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 from rest_framework.decorators import api_view
 from rest_framework.viewsets import ViewSet
 
+from django_snowflake.checks.apis import check_middleware_order
 from django_snowflake.json import SnowflakeJSONEncoder
 from django_snowflake.middleware import SnowflakeJSONMiddleware, keep_json_numbers
 
@@ -52,7 +54,6 @@ def test_no_other_byte_changes():
         HttpResponse(str(ID), "application/vnd.oai.openapi+json"),
         HttpResponse(str(ID), "application/schema+json"),
         JsonResponse({"openapi": "3.0.3", "maximum": ID}),
-        HttpResponse(b"%d" % ID, "application/json; charset=unknown"),
         StreamingHttpResponse([str(ID)], "application/json"),
         JsonResponse({"id": ID}, headers={"Content-Range": "bytes 0-26/99"}),
         HttpResponse(
@@ -109,14 +110,44 @@ def test_length_and_etag_in_either_order(rf):
     def view(request):
         return JsonResponse({"id": ID}, headers={"Content-Length": 27})
 
-    for stack, weak in (
-        (SnowflakeJSONMiddleware(ConditionalGetMiddleware(view)), True),
-        (ConditionalGetMiddleware(SnowflakeJSONMiddleware(view)), False),
+    for stack in (
+        SnowflakeJSONMiddleware(ConditionalGetMiddleware(view)),
+        ConditionalGetMiddleware(SnowflakeJSONMiddleware(view)),
     ):
         response = stack(rf.get("/"))
         assert int(response["Content-Length"]) == len(response.content) == 29
-        assert response["ETag"].startswith("W/") is weak
-        assert stack(rf.get("/", headers={"If-None-Match": response["ETag"]})).status_code == 304
+        again = stack(rf.get("/", headers={"If-None-Match": response["ETag"]}))
+        assert (again.status_code, again["ETag"]) == (304, response["ETag"])
+
+
+@pytest.mark.parametrize("charset", ["utf8mb4", "euc-kr", "latin-1"])
+def test_json_is_utf_8_whatever_its_header_says(charset):
+    body = '["안녕하세요", %s]'
+    response = HttpResponse((body % ID).encode(), f"application/json; charset={charset}")
+    assert through(response).content.decode() == body % f'"{ID}"'
+
+
+@pytest.mark.parametrize("item", [b"1,", b"%d," % ID, b'"\\n",'])
+def test_it_needs_at_most_four_times_the_body(item):
+    body = b"[%s%d]" % (item * (200_000 // len(item)), ID)
+    response = HttpResponse(body, "application/json")
+    tracemalloc.start()
+    through(response)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert response.content.endswith(b'"%d"]' % ID)
+    assert len(body) + peak < 4 * len(body)
+
+
+def test_a_place_above_gzip_is_warned_of(settings):
+    order = [
+        "django.middleware.gzip.GZipMiddleware",
+        f"{SnowflakeJSONMiddleware.__module__}.SnowflakeJSONMiddleware",
+    ]
+    settings.MIDDLEWARE = order
+    assert check_middleware_order() == []
+    settings.MIDDLEWARE = order[::-1]
+    assert [message.id for message in check_middleware_order()] == ["django_snowflake.W015"]
 
 
 def test_async(rf):

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from django_snowflake import InvalidId, decode, from_base32, to_base32
-from django_snowflake.core.text import pasted_id
+from django_snowflake.core.text import pasted_id, pasted_id_or_base32
 from django_snowflake.forms import SnowflakeIdField, translated
 from django_snowflake.json import SnowflakeJSONEncoder
 from tests.testapp.models import DiscordMessage, Order
@@ -160,3 +160,27 @@ def test_what_stands_around_a_pasted_id(form):
 def test_grouped_digits_are_not_called_rounded():
     with pytest.raises(InvalidId, match="made of the digits"):
         to_base32(f"{ID:,}")
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["({})", "[{}]", "<{}>.", "id={}", "post_id: {}", '"id": "{}",', "https://x.test/a/{}/?b=1"],
+)
+def test_an_id_in_its_surroundings(form):
+    assert pasted_id(form.format(ID)) == ID
+
+
+def test_several_ids_or_a_short_number_in_a_url_are_not_taken_for_one():
+    for text in (f"{ID},{ID + 1}", f"[{ID}, {ID}, {ID}, {ID}]", f'"{ID}"\n"{ID}"'):
+        with pytest.raises(ValidationError, match="several IDs"):
+            SnowflakeIdField().clean(text)
+    for text in ("https://x.test/page/2", f"https://x.test/9{ID}0", f"https://x.test/?q=/{ID}"):
+        with pytest.raises(InvalidId):
+            pasted_id(text)
+
+
+def test_base32_with_hyphens():
+    assert from_base32("0AXF-XR5W-7VBX0") == 393499549856804768
+    assert pasted_id_or_base32("0axf-xr5w-7vbx0") == 393499549856804768
+    with pytest.raises(InvalidId):
+        pasted_id_or_base32("010-1234-567890")

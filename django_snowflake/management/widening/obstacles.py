@@ -9,6 +9,8 @@ from .selection import Place
 
 _LATER = "Drop it, and create it again afterwards."
 _OFFLINE = "Stop the writers, and widen it with migrate or ALTER TABLE."
+_BY_POSITION = r"(select|values|row|,)[\s(]*(new|old|\$1)\)?\.\*"
+_ANY_STAR = r"(\.|select\s*|,\s*)\*"
 
 # `tables` have a chosen column. `locked` also has those at the other end of a foreign key.
 _OBSTACLES = f"""
@@ -19,7 +21,8 @@ _OBSTACLES = f"""
             SELECT oid FROM tables UNION SELECT unnest(ARRAY[conrelid, confrelid]) FROM constraints
         )
     ), triggers AS (
-        SELECT format('The trigger %I of %s', tgname, tbl) AS what, tgname, tgtype, p.*
+        SELECT format('The trigger %I of %s', tgname, tbl) AS what, tgname, tgtype, p.*,
+            COALESCE(tgoldtable, tgnewtable) IS NOT NULL AS has_transition_table
         FROM tables JOIN pg_trigger ON tgrelid = tables.oid JOIN pg_proc p ON p.oid = tgfoid
         WHERE NOT tgisinternal AND tgname <> '{TRIGGER}'
     )
@@ -38,6 +41,19 @@ _OBSTACLES = f"""
         pg_describe_object(classid, objid, objsubid), seq)
     FROM chosen JOIN pg_depend ON (refclassid, refobjid) = ('pg_class'::regclass, seq)
     WHERE attidentity <> ''
+    UNION SELECT format('The %s holds whole rows of %s, which would lose their keys. Convert it to '
+        'jsonb, or drop it.', pg_describe_object(classid, objid, objsubid), tbl)
+    FROM tables JOIN pg_type t ON t.oid = reltype JOIN pg_depend
+    ON refclassid = 'pg_type'::regclass AND refobjid IN (t.oid, typarray)
+    WHERE classid IN ('pg_class'::regclass, 'pg_type'::regclass) AND deptype = 'n'
+    UNION SELECT format('%s.%I owns the counters %s. Drop the one that it does not use.',
+        tbl, attname, string_agg(objid::regclass::text, ' and ' ORDER BY objid))
+    FROM hanging JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid)
+    GROUP BY tbl, attname HAVING count(*) > 1
+    UNION SELECT format('The foreign key %I of %s rests on the index %s, which includes a column '
+        'to be widened. {_LATER}', conname, conrelid::regclass, conindid::regclass)
+    FROM pg_constraint WHERE contype = 'f' AND conindid IN (SELECT indexrelid FROM indexes)
+    AND oid NOT IN (SELECT oid FROM constraints)
     UNION SELECT format('%s.%I is generated, or has a security label. {_OFFLINE}', tbl, attname)
     FROM chosen WHERE attgenerated <> ''
     OR (attrelid, attnum) IN (SELECT objoid, objsubid FROM pg_seclabel)
@@ -67,8 +83,9 @@ _OBSTACLES = f"""
     OR indexrelid IN (SELECT attrelid FROM pg_attribute WHERE attstattarget > 0)
     UNION SELECT what || ' would fire after ours, whose name begins with ~. Rename it.'
     FROM triggers WHERE tgtype & 3 = 3 AND tgname > '{TRIGGER}'
-    UNION SELECT what || ' copies NEW.* or OLD.* by position, which changes. Name the columns.'
-    FROM triggers WHERE prosrc ~* '(select|values|,)[\\s(]*(new|old)\\.\\*'
+    UNION SELECT what || ' copies whole rows by position, which changes. Name the columns.'
+    FROM triggers WHERE prosrc ~* '{_BY_POSITION}'
+    OR (has_transition_table AND prosrc ~* '{_ANY_STAR}')
     UNION SELECT format('%s calls %s, which this role has to own, to make sessions compile it '
         'again. Change its owner.', what, oid::regprocedure)
     FROM triggers WHERE NOT pg_has_role(proowner, 'USAGE')

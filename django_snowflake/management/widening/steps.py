@@ -15,7 +15,7 @@ from ...core.errors import SnowflakeError
 from ...postgres.locks import run_locked
 from ...postgres.triggers import silence_triggers
 from . import catalog
-from .catalog import TRIGGER, Column, Dependent, shadow_name
+from .catalog import PREFIX, TRIGGER, Column, Dependent, shadow_name
 from .obstacles import obstacles
 from .plan import Group
 
@@ -59,9 +59,14 @@ class Widening:
             else f"{each.shadow} IS NOT DISTINCT FROM {each.name}"
             for each in columns
         )
+        self._cursor.execute(
+            "SELECT relowner::regrole::text FROM pg_class WHERE oid = %s::regclass", [table]
+        )
         statements = [
             *(f"ALTER TABLE {table} ADD {each.shadow} bigint" for each in columns),
             f"CREATE OR REPLACE FUNCTION {function} RETURNS trigger LANGUAGE plpgsql AS {body}",
+            # The table's owner may have to finish what a superuser began.
+            f"ALTER FUNCTION {function} OWNER TO {self._cursor.fetchone()[0]}",
             f'CREATE TRIGGER "{TRIGGER}" BEFORE INSERT OR UPDATE ON {table} FOR EACH ROW '
             f"EXECUTE FUNCTION {function}",
             f'ALTER TABLE {table} ENABLE ALWAYS TRIGGER "{TRIGGER}"',
@@ -197,20 +202,24 @@ def cancel(cursor: CursorWrapper, report: Report) -> list[str]:
 
 
 def _forgetting_triggers(cursor: CursorWrapper, tables: Iterable[str]) -> list[str]:
-    """SQL that drops our triggers, and has every session compile the project's again.
+    """SQL that drops our triggers, and has every session compile the project's functions again.
 
     A session that has run a function remembers the type of NEW.id, and fails if that changes.
     """
     cursor.execute(
         f"""
-        SELECT DISTINCT CASE WHEN tgname = '{TRIGGER}'
-            THEN concat('DROP FUNCTION ', tgfoid::regprocedure, ' CASCADE')
-            ELSE concat('ALTER FUNCTION ', tgfoid::regprocedure, ' COST ', procost) END
-        FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid JOIN pg_language l ON l.oid = prolang
-        WHERE tgrelid = ANY(%s::regclass[]) AND lanname = 'plpgsql'
-        AND pg_has_role(proowner, 'USAGE')
+        SELECT concat('DROP FUNCTION ', tgfoid::regprocedure, ' CASCADE') FROM pg_trigger
+        WHERE tgrelid = ANY(%(tables)s::regclass[]) AND tgname = '{TRIGGER}'
+        UNION SELECT concat('ALTER ROUTINE ', p.oid::regprocedure, ' SECURITY ',
+            CASE WHEN prosecdef THEN 'DEFINER' ELSE 'INVOKER' END)
+        FROM pg_class t, pg_proc p JOIN pg_language l ON l.oid = prolang
+        WHERE t.oid = ANY(%(tables)s::regclass[]) AND lanname = 'plpgsql'
+        AND proname !~ '^{PREFIX}' AND pg_has_role(proowner, 'USAGE') AND (
+            strpos(lower(prosrc), lower(relname)) > 0 OR reltype = ANY(proargtypes)
+            OR p.oid IN (SELECT tgfoid FROM pg_trigger WHERE tgrelid = t.oid)
+        )
         """,
-        [list(tables)],
+        {"tables": list(tables)},
     )
     return [statement for (statement,) in cursor.fetchall()]
 

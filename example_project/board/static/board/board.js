@@ -12,6 +12,9 @@ async function api(url, body) {
       "X-CSRFToken": csrfToken(),
     },
     body: body && JSON.stringify(body),
+    cache: "no-store", // Otherwise Back would show the list as it first was.
+  }).catch(() => {
+    throw new Error("The server cannot be reached. Check your connection, and try again.");
   });
   if (response.status === 400) throw new Error(Object.values(await response.json()).join(" "));
   if (!response.ok) throw new Error(`The server answered ${response.status}.`);
@@ -32,21 +35,19 @@ function onSubmit(form, action) {
     if (button.disabled) return;
     button.disabled = error.hidden = true;
     const data = new FormData(form);
+    const input = form.elements.text ?? {};
+    const sent = input.value;
+    input.value = ""; // The next text can be typed while this one is on its way.
     try {
       await action(data);
-      clearSent(form, data.get("text"));
+      if (!input.value) form.reset();
     } catch (problem) {
+      input.value = `${sent} ${input.value}`.trim();
       Object.assign(error, { textContent: problem.message, hidden: false });
+      error.scrollIntoView({ block: "nearest" });
     }
     button.disabled = false;
   });
-}
-
-// Whatever was typed while the request was pending stays.
-function clearSent(form, sent) {
-  const input = form.elements.text;
-  if (input?.value === sent) form.reset();
-  else if (input?.value.startsWith(sent)) input.value = input.value.slice(sent.length).trimStart();
 }
 
 function element(tag, className, ...children) {
@@ -100,15 +101,20 @@ function drawPost(post) {
   return card;
 }
 
+// A post that is sent while the list loads can come back in both answers.
+function isNew(post) {
+  return !posts.querySelector(`.id[href="/api/posts/${post.id}/"]`);
+}
+
 onSubmit(newPost, async (data) => {
   const post = await api("/api/posts/", { text: data.get("text"), tags: data.getAll("tags") });
-  posts.prepend(drawPost(post));
+  if (isNew(post)) posts.prepend(drawPost(post));
 });
 
 let nextPage = "/api/posts/";
 onSubmit(older, async () => {
   const page = await api(nextPage);
-  posts.append(...page.results.map(drawPost));
+  posts.append(...page.results.filter(isNew).map(drawPost));
   nextPage = page.next;
   older.hidden = !nextPage;
 });

@@ -1,0 +1,123 @@
+"""Code that knows nothing of public IDs meets a model that has one."""
+
+from io import StringIO
+
+import pytest
+from django.contrib import admin
+from django.core.exceptions import FieldError
+from django.core.management import call_command
+from django.db import models
+from django.db.models import Count, OuterRef, Subquery, Value
+from django.db.models.functions import Cast, Coalesce, Concat, JSONObject
+from django.test.utils import isolate_apps
+from model_bakery import baker
+from ninja import ModelSchema
+
+from django_snowflake.fields import SnowflakeField
+from django_snowflake.postgres import NextId
+from django_snowflake.public import PublicIdField
+from tests.publicapp.models import Essay, Serial, Story, Writer
+
+pytestmark = [pytest.mark.django_db, pytest.mark.urls("tests.publicapp.urls")]
+
+KEY = 1541815603606036480
+PASTED = [
+    "#{}",
+    '"{}",',
+    "{}.",
+    "({})",
+    "https://example.test/some/long/path/to/essays/{}/?page=2",
+]
+
+
+@pytest.mark.parametrize("model", [Story, Serial, Writer, Essay])
+def test_loops_over_the_fields(model):
+    row = model.objects.create()
+    names = [field.name for field in model._meta.fields if not field.primary_key]
+    row.title = "saved"
+    row.save(update_fields=names)
+    if len(names) > 1:
+        row.title = "updated"
+        assert model.objects.bulk_update([row], names) == 1
+        assert model.objects.get().title == "updated"
+    copy = model.objects.create(**{name: getattr(row, name) for name in names})
+    assert model.objects.get(public_id=copy.public_id) == copy != row
+
+
+def test_a_row_is_never_made_under_another_name_than_the_one_asked_for():
+    saved, other = Story.objects.create(), Story.objects.create()
+    with pytest.raises(AttributeError, match="cannot be set"):
+        Story.objects.get_or_create(public_id=Story.public_id.encode(KEY))
+    with pytest.raises(AttributeError, match="cannot be set"):
+        saved.public_id = other.public_id
+    assert Story.objects.count() == 2
+
+
+def test_model_bakery_and_django_ninja():
+    story = baker.make(Story, _fill_optional=True)
+
+    class Schema(ModelSchema):
+        class Meta:
+            model, exclude = Story, ["id", "readers"]
+
+    assert Schema.from_orm(story).public_id == story.public_id
+    assert Story.objects.create(**Schema(title="new").dict(exclude={"writer"})).title == "new"
+
+
+def test_a_history_table_has_the_public_id_of_its_row():
+    essay = Essay.objects.create(title="first")
+    essay.title = "second"
+    essay.save()
+    assert [entry.public_id for entry in essay.history.all()] == [essay.public_id] * 2
+    assert essay.history.filter(public_id=essay.public_id).count() == 2
+    assert essay.history.most_recent().public_id == essay.public_id
+    assert essay.history.earliest().instance.title == "first"
+
+
+@pytest.mark.parametrize("name", ["public_id", "=public_id", "^public_id", "public_id__exact"])
+def test_djangos_own_admin_searches_by_it(admin_client, monkeypatch, name):
+    monkeypatch.setattr(admin.site.get_model_admin(Essay), "search_fields", ["title", name])
+    named, titled = Essay.objects.create(), Essay.objects.create(title="winter")
+    for term, expected in [(named.public_id, [named]), ("wint", [titled]), ("essay_", [])]:
+        page = admin_client.get("/admin/publicapp/essay/", {"q": term})
+        assert list(page.context["cl"].result_list) == expected
+
+
+def test_pasted_forms(admin_client):
+    story = Story.objects.create(id=1)
+    prefix, body = story.public_id.split("_")
+    assert "1" in body
+    slips = f"{prefix}_{body[:9]}-{body[9:]}".replace("1", "l")
+    for text in (*(form.format(story.public_id) for form in PASTED), slips):
+        page = admin_client.get("/admin/publicapp/story/", {"q": text})
+        assert list(page.context["cl"].result_list) == [story]
+        call_command("snowflake", "decode", text, stdout=(out := StringIO()))
+        assert "\n1 " in out.getvalue()
+    zero = next(text for key in range(99) if "0" in (text := Story.public_id.encode(key)))
+    assert Story.public_id.decode_pasted(zero.replace("0", "O")) == Story.public_id.decode(zero)
+
+
+def test_text_that_the_database_would_build_from_the_key_is_refused(database):
+    story = Story.objects.create(writer=Writer.objects.create())
+    for leak in (
+        JSONObject(public_id="public_id"),
+        JSONObject(writer=JSONObject(id="writer__public_id")),
+        Concat(Value("/"), Coalesce("public_id", "public_id"), output_field=models.TextField()),
+        Cast("public_id", models.TextField()),
+    ):
+        with pytest.raises(FieldError, match="would show the raw key"):
+            list(Story.objects.values(x=leak))
+    newest = Story.objects.filter(writer=OuterRef("pk")).values("public_id")[:1]
+    row = Writer.objects.annotate(n=Count("story__public_id"), newest=Subquery(newest)).get()
+    assert (row.n, row.newest) == (1, story.public_id)
+
+
+def test_a_key_that_the_database_has_yet_to_give():
+    with isolate_apps("tests.publicapp"):
+        body = {
+            "id": SnowflakeField(auto=False, db_default=NextId()),
+            "__module__": Story.__module__,
+        }
+        row = type("Late", (models.Model,), body | {"public_id": PublicIdField("late")})()
+    row.clean_fields()
+    assert (row.public_id, repr(row)) == (None, "<Late: Late object (None)>")
