@@ -51,13 +51,14 @@ def test_django_ninja(api):
 @pytest.mark.slow
 def test_strawberry_django_needs_no_set_up(api, site):
     site.install("app/graphql.py", "strawberry_schema")
+    id_ = api(lambda: str(kept.id_))
 
     def scenario():
         from app.graphql import schema
 
-        return schema.execute_sync(f'{{ post(pk: "{kept.id_}") {{ id title }} }}').data
+        return schema.execute_sync(f'{{ post(pk: "{id_}") {{ id title }} }}').data
 
-    assert api(scenario) == {"post": {"id": api(lambda: str(kept.id_)), "title": "it"}}
+    assert site.process(NEW_INTERPRETER="1")(scenario) == {"post": {"id": id_, "title": "it"}}
 
 
 @on("postgresql")

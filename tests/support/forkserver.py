@@ -35,7 +35,6 @@ PRELOADED = [
     "django.template.defaulttags",
     "django.urls",
     "importlib.metadata",
-    "strawberry",
 ]
 ROOT = Path(__file__).parents[2]
 # Python 3.12 warns of a fork beside a thread, and makemigrations of a database that is down.
@@ -128,6 +127,7 @@ def _close(*descriptors):
 def _main():
     for name in PRELOADED:
         import_module(name)
+    sys.modules["strawberry_django"] = None  # The app would import it, which takes a second.
     gc.freeze()  # Otherwise each child's exit would spend its time collecting these modules.
     module, args, env, cwd = _serve(socket.socket(fileno=int(sys.argv[1])))
     os.chdir(cwd)
