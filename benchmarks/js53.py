@@ -1,5 +1,6 @@
 """The one setting under the layout js53, whose ticks are few, on a model of five columns."""
 
+import time
 from functools import partial
 
 from django.conf import settings
@@ -12,14 +13,13 @@ from django_snowflake import next_id
 from .measure import Rounds, timed
 from .models import WIDE
 
-ROWS = 50_000
 
-
-def bulk_create(key: str, batch_size: int | None) -> float:
+def bulk_create(rows: int, batch_size: int | None, key: str) -> float:
     model = WIDE[key]
     with connection.cursor() as cursor:
         cursor.execute(f"TRUNCATE {model._meta.db_table}")
-    return timed(lambda: model.objects.bulk_create([model() for _ in range(ROWS)], batch_size))
+    time.sleep(1)  # Otherwise a round would start without the ticks that the last one used.
+    return timed(lambda: model.objects.bulk_create([model() for _ in range(rows)], batch_size))
 
 
 def create(key: str) -> float:
@@ -34,8 +34,9 @@ def run() -> None:
             next_id()
             for label, measure, rounds in (
                 ("create()", create, 40),
-                ("bulk_create in batches of 1,000", partial(bulk_create, batch_size=1000), 8),
-                ("bulk_create with no batch_size", partial(bulk_create, batch_size=None), 8),
+                ("25,000 rows in batches of 1,000", partial(bulk_create, 25_000, 1000), 6),
+                ("25,000 rows with no batch_size", partial(bulk_create, 25_000, None), 6),
+                ("100,000 rows in batches of 1,000", partial(bulk_create, 100_000, 1000), 4),
             ):
                 result = Rounds({key: partial(measure, key) for key in WIDE}, rounds)
                 result.report(f"{layout}: {label}", "SnowflakeAutoField", "BigAutoField")

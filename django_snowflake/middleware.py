@@ -22,12 +22,21 @@ _SCHEMA_TYPE = re.compile(r"application/((vnd\.oai\.)?openapi|schema)\+json", re
 _SCHEMA_START = re.compile(rb'\s*\{\s*"(openapi|swagger)"\s*:\s*"[0-9]\.')
 _SAFE = b"%d" % MAX_SAFE_INTEGER
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
-_LONG_INTEGER = rb"-?[0-9]{%d,}+(?![.eE+-])" % len(_SAFE)
-# Passes over whole strings and numbers up to the next long integer, or to the end. Nothing is read
-# twice, even if a string never ends.
+# A larger integer has more digits, or as many and a higher one where the two first differ.
+_LARGER = b"|".join(
+    b"%s[%d-9][0-9]{%d}" % (_SAFE[:at], int(digit) + 1, len(_SAFE) - at - 1)
+    for at, digit in enumerate(_SAFE.decode())
+    if digit != "9"
+)
+_UNSAFE = rb"-?(?=[0-9]{%d})(?:[0-9]{%d,}+|%s)(?![0-9.eE+-])" % (
+    len(_SAFE),
+    len(_SAFE) + 1,
+    _LARGER,
+)
+# Whole strings and numbers up to the next such integer, and then that, or else the end. Nothing is
+# read twice, even if a string never ends.
 _TO_NEXT = re.compile(
-    rb'(?:[^"0-9-]++|"(?:[^"\\]++|\\.)*+"?|(?!%s)[0-9-][0-9.eE+-]*+)*+(%s)?'
-    % (_LONG_INTEGER, _LONG_INTEGER),
+    rb'((?:[^"0-9-]++|"(?:[^"\\]++|\\.)*+"?|(?!%s)[0-9-][0-9.eE+-]*+)*+)(-?[0-9]++)?' % _UNSAFE,
     re.DOTALL,
 )
 
@@ -118,11 +127,9 @@ def _mended(body: bytes, charset: str) -> bytes:
 def _mended_utf8(body: bytes) -> bytes:
     if b"0" * len(_SAFE) not in body.translate(_DIGITS_AS_ZEROS) or _SCHEMA_START.match(body):
         return body
-    mended, copied, view = io.BytesIO(), 0, memoryview(body)
-    for found in _TO_NEXT.finditer(body):
-        digits = (found[1] or b"").lstrip(b"-")
-        if (len(digits), digits) > (len(_SAFE), _SAFE):
-            mended.writelines((view[copied : found.start(1)], b'"%s"' % found[1]))
-            copied = found.end()
-    mended.write(view[copied:])
+    mended = io.BytesIO()  # A list of the pieces would need many times the body's memory.
+    for before, number in map(re.Match.groups, _TO_NEXT.finditer(body)):
+        mended.write(before)
+        if number:
+            mended.write(b'"%s"' % number)
     return mended.getvalue()

@@ -155,3 +155,9 @@ def test_async(rf):
         return JsonResponse({"id": ID})
 
     assert asyncio.run(SnowflakeJSONMiddleware(view)(rf.get("/"))).text == f'{{"id": "{ID}"}}'
+
+
+@given(st.integers(10**15, 10**16))
+def test_the_border_among_numbers_of_16_digits(number):
+    sent = json.loads(through(JsonResponse([number, -number], safe=False)).text)
+    assert sent == ([number, -number] if number < 2**53 else [str(number), str(-number)])

@@ -180,6 +180,7 @@ def test_a_record_that_has_gone_sets_a_fence(world):
 def test_a_batch_begins_in_ticks_that_passed_unused_and_a_single_id_is_dated_now(world):
     process = world.processes[0]
     process.beat()
+    process.issue()
     world.time += 100
 
     def age(ids):
@@ -187,7 +188,7 @@ def test_a_batch_begins_in_ticks_that_passed_unused_and_a_single_id_is_dated_now
             world.config.layout.decode(ids[0]).created_at.timestamp() * 1000
         )
 
-    ages = [age(process.generator.draw(wanted)) for wanted in (40, 36, 32)]
-    assert (ages, age(process.generator.draw(1))) == ([9, 8, 7], 0)
+    ages = [age(process.generator.draw(wanted)) for wanted in (40, 36, 2)]
+    assert (ages, age(process.generator.draw(1))) == ([99, 98, 97], 0)
     world.time += 3
     assert age(process.generator.draw(4000)) == 2  # Never into a tick that it has used.

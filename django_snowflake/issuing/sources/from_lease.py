@@ -18,7 +18,7 @@ from ..process.thread import DaemonThread
 
 POLL_SECONDS = 0.001
 SETTLE_SECONDS = 0.25
-BEHIND_MS = 1000  # A batch may begin this far back, in ticks that passed unused.
+BEHIND_MS = 1000  # A batch may begin this far back.
 AHEAD_TICKS = 100  # A tick that is dated ahead serves for this many real ones, if it lasts.
 
 
@@ -74,9 +74,10 @@ class LeasedSource:
 
         now = monotonic * 1000 + window.clock.offset
         start = present = bits.tick_start(now)
-        if wanted > bits.capacity and bits.is_small:
-            back = min((wanted - 1) // bits.capacity * bits.tick_ms, BEHIND_MS)
-            first_own = max(present - back, last.until, window.start, window.gap.stop)
+        spent = next(last.counter) >= last.limit
+        # A batch that needs several ticks, or the rest of one, takes those that passed unused.
+        if bits.is_small and (wanted > bits.capacity or (wanted > 1 and spent and last.limit)):
+            first_own = max(present - BEHIND_MS, last.until, window.start, window.gap.stop)
             start = min(present, bits.next_boundary(first_own))
         # These two tests keep IDs unique: we have not used the tick yet, and it is ours.
         if start < last.until or start < window.start or start < window.gap.stop:
@@ -92,7 +93,7 @@ class LeasedSource:
             self._heartbeat.start()  # Half of the lease has passed, so the thread may have died.
 
         lease.used_until, self._waiting_since = until, None
-        ran_out = start == last.until and next(last.counter) >= last.limit
+        ran_out = start == last.until and spent
         first = 0 if ran_out or start < present else bits.first_sequence()
         lasts = until - now if start <= now else min(until - now, AHEAD_TICKS * bits.tick_ms)
         deadline = monotonic + lasts / 1000

@@ -21,6 +21,7 @@ class Column(NamedTuple):
     schema: str
     name: str
     not_null: bool
+    not_null_name: str | None  # From PostgreSQL 18 on, that is a constraint like any other.
     identity: str | None  # ALWAYS or BY DEFAULT
     sequence: str | None
     finish: list[str]  # SQL that gives its successor what it had, once that has its name.
@@ -87,6 +88,7 @@ def _grants(acl: str, privilege: str, target: str) -> str:
 # `||` gives NULL if a part is NULL, which leaves out the statement for what a thing does not have.
 _COLUMNS = f"""
     SELECT tbl::text, chosen.relnamespace::regnamespace::text, quote_ident(attname), attnotnull,
+        quote_ident(n.conname),
         CASE attidentity WHEN 'a' THEN 'ALWAYS' WHEN 'd' THEN 'BY DEFAULT' END, seq::text,
         array_remove(ARRAY[
             change || 'SET DEFAULT ' || pg_get_expr(adbin, adrelid),
@@ -94,12 +96,15 @@ _COLUMNS = f"""
             change || 'SET (' || array_to_string(attoptions, ', ') || ')',
             format('COMMENT ON COLUMN %s.%I IS ', tbl, attname)
                 || quote_literal(col_description(attrelid, attnum)),
+            format('COMMENT ON CONSTRAINT %s ON %s IS ', quote_ident(n.conname), tbl)
+                || quote_literal(obj_description(n.oid, 'pg_constraint')),
             'COMMENT ON SEQUENCE ' || seq || ' IS '
                 || quote_literal(obj_description(seq, 'pg_class'))
         ], NULL)
         || {_grants("attacl", "format('%s (%I)', privilege_type, attname)", "tbl")}
         || {_grants("s.relacl", "privilege_type", "'SEQUENCE ' || seq")}
     FROM chosen LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+    LEFT JOIN constraints n ON (n.conrelid, n.conkey, n.contype) = (attrelid, ARRAY[attnum], 'n')
     LEFT JOIN pg_class s ON s.oid = seq AND attidentity <> '',
     format('ALTER TABLE %s ALTER %I ', tbl, attname) change
     ORDER BY 1, attnum

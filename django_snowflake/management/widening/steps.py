@@ -156,7 +156,10 @@ def _replacing(cursor: CursorWrapper, table: str, columns: list[Column]) -> list
     """SQL that puts a table's shadows in the places of its columns."""
     change, before, after = f"ALTER TABLE {table}", [], []
     for column in columns:
-        if column.not_null:  # This comes while the proof is still there.
+        if name := column.not_null_name:  # Either way, this comes while the proof is still there.
+            before.append(f"{change} ADD CONSTRAINT {column.shadow} NOT NULL {column.shadow}")
+            after.append(f"{change} RENAME CONSTRAINT {column.shadow} TO {name}")
+        elif column.not_null:
             before.append(f"{change} ALTER {column.shadow} SET NOT NULL")
         after.append(f"{change} RENAME {column.shadow} TO {column.name}")
         if column.sequence:  # This also keeps nextval() waiting, so the position read below holds.
