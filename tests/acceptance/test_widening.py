@@ -210,6 +210,16 @@ def test_grants_comments_defaults_and_the_rest_are_kept(site, sql):
 
 TRIGGER = "CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN {} RETURN NEW; END'; "
 OBSTACLES = [
+    (
+        "CREATE TABLE t (n int GENERATED ALWAYS AS (1) STORED REFERENCES app_tag)",
+        "t.n is generated",
+    ),
+    ("CREATE TABLE t (n int REFERENCES app_tag ON DELETE SET NULL (n))", "sets only some columns"),
+    (
+        "CREATE INDEX i ON app_tag (id); "
+        "UPDATE pg_index SET indisvalid = false WHERE indexrelid = 'i'::regclass",
+        "index i is invalid",
+    ),
     ("CREATE TABLE t (r app_post[])", "column r of table t holds whole rows of app_post"),
     ("CREATE SEQUENCE s OWNED BY app_tag.id", "owns the counters app_tag_id_seq and s"),
     (

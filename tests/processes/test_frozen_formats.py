@@ -62,6 +62,16 @@ def test_ticket_table(site, execute):
     assert "format 2, and this release knows format 1" in site.refusal("snowflake_ticket", "sync")
 
 
+def test_the_marks_of_a_server_and_what_it_has_skipped(site, execute):
+    for name in ("leases", "tickets", "marks"):
+        execute((FROZEN / f"{name}.sql").read_text())
+    execute("UPDATE django_snowflake_ticket SET note = '3fa9c2d07b15 1 1' WHERE name = '#server'")
+    process = site.process()
+    process(next_id)
+    assert [process(next_tickets, name, 1) for name in ("orders", "new")] == [[42], [1001]]
+    assert process.log == ""
+
+
 def test_state_file(site):
     state = Path(shutil.copy(FROZEN / "worker-7.state", site.folder))
     site.snowflake(WORKER_ID=7, STATE_DIR=str(site.folder))
