@@ -19,6 +19,8 @@ from ..orm.generic import MAX_DIGITS, generic_keys, is_narrow
 from ..orm.paths import id_field
 from .summary import KEEP_COUNTING, NAMES_SHOWN, summary
 
+_WIDER = "a BigIntegerField, or a PositiveBigIntegerField if it is positive now"
+
 
 def check_generic_keys(**kwargs: object) -> list[CheckMessage]:
     keyed = [model for model in apps.get_models() if id_field(model._meta.pk)]
@@ -34,7 +36,7 @@ def check_generic_keys(**kwargs: object) -> list[CheckMessage]:
             # Only a model that declares a tag manager can be in a table of taggit's.
             and (not hasattr(model, "tags_for") or _declaring(keyed, model))
         ),
-        "Make each a BigIntegerField. For django-taggit, give TaggableManager a `through` model "
+        f"Make each {_WIDER}. For django-taggit, give TaggableManager a `through` model "
         f"that has one. {KEEP_COUNTING}",
     )
 
@@ -80,7 +82,7 @@ def check_plain_columns(**kwargs: object) -> list[CheckMessage]:
             and looks_like_key.fullmatch(field.name)
             and field not in generic
         ),
-        f"Make each one that does a BigIntegerField. {KEEP_COUNTING}",
+        f"Make each one that does {_WIDER}. {KEEP_COUNTING}",
     )
 
 
@@ -115,7 +117,7 @@ def check_real_columns(
             f"These columns in the database {alias!r} point to rows with snowflake IDs, but their "
             "models give them fewer than 64 bits, so Django would not store or not find such an ID",
             (column_name(field) for field in found if is_narrow(field)),
-            f"Make each field a BigIntegerField, and widen it like any other. {KEEP_COUNTING}"
+            f"Make each field {_WIDER}, and widen it like any other. {KEEP_COUNTING}"
             + (f" That is in the apps {', '.join(sorted(owners))}." if owners else ""),
         )
     return messages

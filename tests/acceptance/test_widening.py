@@ -381,7 +381,12 @@ def test_labels_and_generic_keys(site, postgresql):
     adopt(site)
     assert "app_like.object_id" in site.manage(*WIDEN)
     assert postgresql.sql(NARROW, site.database["NAME"]) == [("app_like.object_id",)]
-    change(site, early=False)
+    site.migration(
+        "0003_id", migrations.AlterField("like", "object_id", models.PositiveBigIntegerField())
+    )
+    site.settings(BLOG=site.setting("BLOG") | {"object_id": "big"})
+    assert "object_id on like, beyond its width" in site.manage(*WIDEN)
+    site.migration("0003_id", migrations.AlterField("like", "object_id", models.BigIntegerField()))
     assert "is recorded" in site.manage(*WIDEN)
     assert "no issues" in site.manage("check", "--database", "default")
 

@@ -9,6 +9,7 @@ from django_snowflake.tickets import next_ticket
 from tests.conftest import on
 from tests.support.hosted import confined_role, limited_role
 from tests.support.process import RemoteError
+from tests.support.site import sqlite
 
 TABLES = "SELECT schemaname || '.' || tablename FROM pg_tables WHERE tablename ~ 'snowflake|lease'"
 
@@ -92,8 +93,11 @@ def test_a_second_table_of_an_earlier_release_is_refused(site, sql):
     assert "in both a and public" in site.refusal("snowflake_ticket")
 
 
-def test_a_database_without_that_schema_uses_public(site, sql):
+def test_only_another_database_uses_public_for_want_of_the_schema(site, sql):
     site.snowflake(LEASE_TABLE="elsewhere.leases")
+    assert "Run CREATE SCHEMA first" in site.refusal("snowflake_ticket", "init")
+    site.settings(DATABASES={"default": sqlite(site.folder / "db"), "tickets": site.database})
+    site.snowflake(TICKET_SERVERS="tickets")
     site.manage("snowflake_ticket", "init")
     assert sql(TABLES) == [("public.django_snowflake_ticket",)]
 

@@ -111,6 +111,7 @@ def only_in_memory() -> bool:
 _CURES: dict[Fault | None, str] = {
     None: "failed or did not answer ({}). Check that it is running and can be reached.",
     "missing": "lacks a table ({}). Run `manage.py {command} init`.",
+    "schema": 'lacks the schema of SNOWFLAKE["LEASE_TABLE"] ({}). Run CREATE SCHEMA first.',
     "denied": (
         "denied access ({}). Have its owner run the SQL that `manage.py {command} init "
         "--sql` prints, and grant this role SELECT, INSERT and UPDATE on the result. If the "

@@ -8,7 +8,16 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 
 Settings = dict[str, Any]  # An entry of DATABASES.
 Fault = Literal[
-    "missing", "denied", "read-only", "conflict", "full", "folder", "password", "crowded", "quorum"
+    "missing",
+    "schema",
+    "denied",
+    "read-only",
+    "conflict",
+    "full",
+    "folder",
+    "password",
+    "crowded",
+    "quorum",
 ]
 
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from django.db import DatabaseError, OperationalError
 from django.db.backends.base.base import BaseDatabaseWrapper
 
+from ... import conf
 from ...core.errors import WorkerUnavailable
 from ...core.forks import PerProcess
 from . import citus
@@ -45,6 +46,7 @@ class PostgreSQL(Dialect):
     now = "SELECT EXTRACT(EPOCH FROM clock_timestamp()) * 1000"
     codes: Mapping[object, Fault] = {
         "25006": "read-only",
+        "3F000": "schema",
         "40001": "conflict",
         "40P01": "conflict",
         "42501": "denied",
@@ -107,10 +109,13 @@ class PostgreSQLSession(Session):
 
     def locate(self, table: str, schema: str) -> str:
         """A table that exists is used where it is, since a second one would start from nothing."""
+        # A shard or a ticket server may lack that schema, and then uses public.
+        fallback = schema if self.alias == conf.get().lease_database else "public"
         try:
             wanted, writable, in_public = self._text(
                 f"SELECT concat(CASE WHEN to_regnamespace('\"{schema}\"') IS NOT NULL THEN "
-                f"'{schema}' ELSE 'public' END, '|', string_agg(nspname, ',' ORDER BY nspname) "
+                f"'{schema}' ELSE '{fallback}' END, '|', "
+                "string_agg(nspname, ',' ORDER BY nspname) "
                 "FILTER (WHERE has_table_privilege(c.oid, 'UPDATE')), '|', "
                 "bool_or(nspname = 'public')) FROM pg_class c JOIN pg_namespace n "
                 f"ON n.oid = relnamespace WHERE relname = '{table}' AND relkind = 'r'"

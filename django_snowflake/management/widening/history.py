@@ -8,8 +8,10 @@ from django.apps import apps
 from django.core.exceptions import FieldDoesNotExist
 from django.db import router
 from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.migrations import AlterField, Migration
+from django.db.migrations import AlterField
 from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.state import ProjectState
+from django.db.models import BigIntegerField
 
 from ...orm.base import AnyField
 from .selection import Selection
@@ -30,16 +32,17 @@ def record_migrations(connection: BaseDatabaseWrapper) -> Iterator[str]:
         if not any(isinstance(operation, AlterField) for operation in migration.operations):
             continue
         state = executor.loader.project_state(key, at_end=False)
-        done: list[str] = []
-        other: list[str] = []
+        is_concerned, other = False, []
         for operation in migration.operations:
-            is_done = isinstance(operation, AlterField) and _is_done(
-                operation, migration, state.models, selection, connection.alias
-            )
-            (done if is_done else other).append(operation.describe())
+            old = _widened_field(operation, migration.app_label, state, selection, connection.alias)
+            is_concerned |= old is not None
+            if old is None:
+                other.append(operation.describe())
+            elif not _differs_only_in_width(old, operation):
+                other.append(f"{operation.describe()}, beyond its width")
             operation.state_forwards(migration.app_label, state)
         waiting = sorted(".".join(parent.key) for parent in graph.node_map[key].parents - applied)
-        if not done:
+        if not is_concerned:
             continue
         if other:
             yield (
@@ -58,20 +61,25 @@ def record_migrations(connection: BaseDatabaseWrapper) -> Iterator[str]:
             yield f"{migration} is recorded as applied."
 
 
-def _is_done(
-    operation: Any, migration: Migration, before: Any, selection: Selection, alias: str
-) -> bool:
-    old = before[migration.app_label, operation.model_name_lower].fields[operation.name]
-    if _WIDER.get(old.get_internal_type()) != operation.field.get_internal_type():
-        return False
+def _widened_field(
+    operation: Any, app_label: str, before: ProjectState, selection: Selection, alias: str
+) -> AnyField | None:
+    """The field as it was, if the operation takes it to 64 bits and its columns have them now."""
+    if not (isinstance(operation, AlterField) and isinstance(operation.field, BigIntegerField)):
+        return None
+    old: AnyField = before.models[app_label, operation.model_name_lower].fields[operation.name]
     with suppress(LookupError, FieldDoesNotExist):  # A later migration may have removed it.
-        model = apps.get_model(migration.app_label, operation.model_name)
+        model = apps.get_model(app_label, operation.model_name)
         field: Any = model._meta.get_field(operation.name)
         is_elsewhere = not router.allow_migrate_model(alias, model)
-        return _options(old) == _options(operation.field) and (
-            is_elsewhere or selection.is_wide(field)
-        )
-    return False
+        if old.get_internal_type() in _WIDER and (is_elsewhere or selection.is_wide(field)):
+            return old
+    return None
+
+
+def _differs_only_in_width(old: AnyField, operation: Any) -> bool:
+    same_kind = _WIDER[old.get_internal_type()] == operation.field.get_internal_type()
+    return same_kind and _options(old) == _options(operation.field)
 
 
 def _options(field: AnyField) -> dict[str, object]:
