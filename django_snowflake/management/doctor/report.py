@@ -89,7 +89,7 @@ def examine(ntp_servers: Sequence[str], tolerance_ms: float) -> dict[str, Any]:
 def _failed_checks(tags: list[str], databases: list[str]) -> list[str]:
     return [
         f"{f'{message.obj}: ' if message.obj else ''}{getattr(message, 'in_full', message.msg)} "
-        f"{message.hint} ({message.id})"
+        f"{message.hint}{'' if message.is_serious() else f' ({message.id})'}"
         for message in checks.run_checks(tags=tags, databases=databases)
         if str(message.id).startswith("django_snowflake.") and not message.is_silenced()
     ]
