@@ -47,6 +47,7 @@ def test_survivors_keep_their_worker_ids_through_two_failovers(cluster):
 @on_each_server
 def test_a_dump_is_restored(cluster):
     cluster.primary.dump(cluster.name)
+    time.sleep(1)  # MySQL tells a restored table by its creation time, which is in whole seconds.
     old = writers.start(cluster.site, 4)
     writers.await_long_leases(old, TTL / 2)
     cluster.primary.restore(cluster.name)
