@@ -65,5 +65,6 @@ def demo(folder, **env):
         )
     finally:
         if server.poll() is None:
-            os.killpg(server.pid, signal.SIGTERM)  # SIGINT is ignored under `make test &`.
+            # make passes SIGTERM on, and runserver's reloader can hang when it gets a second one.
+            os.killpg(server.pid, signal.SIGKILL)
         server.wait(30)
