@@ -5,12 +5,18 @@ import io
 import re
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from asgiref.sync import iscoroutinefunction, markcoroutinefunction, sync_to_async
+import django
+from asgiref.sync import iscoroutinefunction
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 
 from .core.text import MAX_SAFE_INTEGER
+
+if TYPE_CHECKING or django.VERSION < (6, 2):
+    from django.utils.deprecation import MiddlewareMixin
+else:
+    from django.middleware import MiddlewareMixin
 
 __all__ = ["SnowflakeJSONMiddleware", "keep_json_numbers"]
 
@@ -69,27 +75,7 @@ def _kept(response: object) -> object:
     return response
 
 
-class _Middleware:
-    """Django's MiddlewareMixin does this too, but moves to another module in Django 6.2."""
-
-    process_response: Callable[..., object]
-    sync_capable = async_capable = True
-
-    def __init__(self, get_response: Callable[[HttpRequest], Any]) -> None:
-        self.get_response = get_response
-        if iscoroutinefunction(get_response):
-            markcoroutinefunction(self)
-
-    def __call__(self, request: HttpRequest) -> Any:
-        if iscoroutinefunction(self):
-            return self._call_async(request)
-        return self.process_response(request, self.get_response(request))
-
-    async def _call_async(self, request: HttpRequest) -> object:
-        return await sync_to_async(self.process_response)(request, await self.get_response(request))
-
-
-class SnowflakeJSONMiddleware(_Middleware):
+class SnowflakeJSONMiddleware(MiddlewareMixin):
     """Puts quotes around each integer in a JSON response that JavaScript would round."""
 
     def process_response(self, request: HttpRequest, response: HttpResponseBase) -> object:

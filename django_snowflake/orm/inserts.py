@@ -11,6 +11,7 @@ from django.db.models.constants import OnConflict
 from . import conflicts
 from .base import AnyField, IdField
 from .paths import issuing_fields
+from .public import without_public_ids
 
 Rows = list[Sequence[object]]
 QuerySet = models.QuerySet[models.Model]
@@ -99,6 +100,7 @@ def bulk_create(
     batch_size: int | None = None,
     ignore_conflicts: bool = False,
     update_conflicts: bool = False,
+    update_fields: Iterable[str] | None = None,
     *args: Any,
     **kwargs: Any,
 ) -> list[models.Model]:
@@ -111,7 +113,8 @@ def bulk_create(
         columns: Any = [field for field in meta.concrete_fields if not field.generated]
         limits.append(max(1, connection.ops.bulk_batch_size(columns, objs)))
     batch_size = min((limit for limit in limits if limit is not None), default=None)
-    options = (batch_size, ignore_conflicts, update_conflicts, *args)
+    update_fields = without_public_ids(update_fields or (), queryset.model)
+    options = (batch_size, ignore_conflicts, update_conflicts, update_fields, *args)
     issued = issuing_fields(meta.concrete_fields)
     if not (issued and (ignore_conflicts or update_conflicts)):
         return original(queryset, objs, *options, **kwargs)

@@ -1,5 +1,6 @@
 """Finding the public ID that stands for a key, without importing the part that makes one."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from django.db import models
@@ -32,6 +33,15 @@ def public_field(model: ModelOrInstance) -> PublicField | None:
     """The public ID that a model declares or inherits."""
     fields = (f for f in model._meta.private_fields if isinstance(f, PublicField))
     return next((field for field in fields if not field.copied_key), None)
+
+
+def public_names(model: ModelOrInstance) -> set[str]:
+    return {field.name for field in model._meta.private_fields if isinstance(field, PublicField)}
+
+
+def without_public_ids(names: Iterable[str], model: ModelOrInstance) -> list[str]:
+    """A public ID follows its key, so there is nothing to write for it."""
+    return [name for name in names if name not in public_names(model)]
 
 
 def public_behind(field: object) -> PublicField | None:

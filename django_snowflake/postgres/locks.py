@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from random import SystemRandom
 
-from django.db import OperationalError, transaction
+from django.db import OperationalError, ProgrammingError, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.utils import CursorWrapper
 
@@ -59,7 +60,7 @@ def _lock(cursor: CursorWrapper, tables: str, mode: str) -> None:
 
 def _holders(connection: BaseDatabaseWrapper, tables: Collection[str]) -> str:
     """The processes whose locks have been in the way for the whole wait."""
-    with connection.cursor() as cursor:
+    with suppress(ProgrammingError), connection.cursor() as cursor:  # The views may be forbidden.
         cursor.execute(
             "SELECT DISTINCT pid, relation::regclass::text FROM pg_locks JOIN pg_stat_activity "
             "USING (pid) WHERE granted AND datname = current_database() "
@@ -68,3 +69,4 @@ def _holders(connection: BaseDatabaseWrapper, tables: Collection[str]) -> str:
             [list(tables), WAIT_MS],
         )
         return ", ".join(f"process {pid} has locked {table}" for pid, table in cursor.fetchall())
+    return f"one of {', '.join(sorted(tables))} is locked"

@@ -150,9 +150,11 @@ def _fetch(connection: BaseDatabaseWrapper, what: str, *params: str) -> Any:
 
 def _place(connection: BaseDatabaseWrapper) -> str:
     """Tells this database from another of the same name. Cloned servers differ by alias."""
-    name, server = _fetch(
-        connection, "current_database(), system_identifier FROM pg_control_system()"
-    )
+    if _fetch(connection, "has_function_privilege('pg_control_system()', 'EXECUTE')")[0]:
+        sign = "system_identifier FROM pg_control_system()"
+    else:  # This changes with a restart, which can only make a reservation seem another's.
+        sign = "EXTRACT(EPOCH FROM pg_postmaster_start_time())"
+    name, server = _fetch(connection, f"current_database(), {sign}")
     return f"{connection.alias} ({name} on server {server})"
 
 

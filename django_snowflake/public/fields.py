@@ -1,5 +1,6 @@
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
+from django.core.exceptions import FieldError
 from django.db import models
 from django.db.models.expressions import Col
 from django.utils.functional import cached_property
@@ -8,6 +9,7 @@ from django.utils.translation import gettext_lazy as _
 from .. import patches
 from ..core.errors import InvalidId
 from ..core.text import exact_id
+from ..orm.models import adopt
 from ..orm.paths import key_chain
 from ..orm.public import PublicField
 from .codec import Codec
@@ -54,6 +56,7 @@ class PublicIdField(PublicField, _CharField):  # type: ignore[misc,valid-type]
         # Django leaves a private field out of migrations, and copies it to each subclass.
         super().contribute_to_class(cls, name, private_only=True)
         if not cls._meta.abstract:
+            adopt(cls)  # If its key is a link, it has no ID field that would do this.
             patches.install("a public ID")
             if not getattr(self, "mti_inherited", False):
                 patches.extend_model(cls, "save", save)
@@ -74,8 +77,8 @@ class PublicIdField(PublicField, _CharField):  # type: ignore[misc,valid-type]
             return
         if not (instance._state.adding and self._names_a_row(value, instance)):
             raise AttributeError(
-                f"{self.name} is made from the primary key, and cannot be set. To set that, "
-                f"use {self.model.__name__}.{self.name}.decode()."
+                f"{self.name} is made from the primary key, and cannot be set. Leave it out or, "
+                f"to set the key, use {self.model.__name__}.{self.name}.decode()."
             )
 
     def _names_a_row(self, text: object, instance: models.Model) -> bool:
@@ -104,6 +107,9 @@ class PublicIdField(PublicField, _CharField):  # type: ignore[misc,valid-type]
 
     def from_db_value(self, value: int | None, *context: object) -> str | None:
         return self._of_key(value)  # For a query that gives this field as its output_field.
+
+    def get_db_prep_save(self, value: object, connection: object) -> NoReturn:
+        raise FieldError(f"{self} is made from the primary key. Leave it out of update().")
 
     def get_lookup(self, lookup_name: str) -> Any:
         return LOOKUPS.get(lookup_name)

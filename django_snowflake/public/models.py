@@ -8,7 +8,7 @@ from django.core.exceptions import ValidationError
 from django.db import models
 
 from ..core.errors import InvalidId
-from ..orm.public import PublicField, public_at
+from ..orm.public import PublicField, public_at, public_names, without_public_ids
 
 Original = Callable[..., object]
 
@@ -37,12 +37,8 @@ def validate(original: Original, link: Any, value: object, *args: object, **kwar
         raise
 
 
-def _public_names(model: Any) -> set[str]:
-    return {f.name for f in model._meta.private_fields if isinstance(f, PublicField)}
-
-
 def has_public_id(queryset: Any) -> bool:
-    return bool(queryset.model and _public_names(queryset.model))
+    return bool(queryset.model and public_names(queryset.model))
 
 
 def bulk_update(
@@ -53,15 +49,10 @@ def bulk_update(
     *args: Any,
     **kwargs: Any,
 ) -> object:
-    return original(queryset, objs, _columns_among(fields, queryset.model), *args, **kwargs)
+    return original(queryset, objs, without_public_ids(fields, queryset.model), *args, **kwargs)
 
 
 def save(original: Original, row: models.Model, /, *args: object, **kwargs: Any) -> object:
     if kwargs.get("update_fields"):
-        kwargs["update_fields"] = _columns_among(kwargs["update_fields"], row)
+        kwargs["update_fields"] = without_public_ids(kwargs["update_fields"], row)
     return original(row, *args, **kwargs)
-
-
-def _columns_among(names: Iterable[str], model: Any) -> list[str]:
-    """A public ID follows its key, so there is nothing to write for it."""
-    return [name for name in names if name not in _public_names(model)]

@@ -8,6 +8,7 @@ import pytest
 from django_snowflake import decode, next_id
 from django_snowflake.tickets import next_ticket, next_tickets
 from tests.support import hosted, writers
+from tests.support.id_function import install
 from tests.support.process import RemoteError, together
 from tests.support.releases import release_env
 from tests.support.servers import MariaDB, MySQL, Postgres
@@ -238,3 +239,21 @@ def test_a_server_that_is_replaced_after_a_restart_skips_first(cluster):
     site.snowflake(TICKET_SERVERS="new")
     site.manage("snowflake_ticket", "reconfigure")
     assert site.process()(lambda: [next_ticket("t"), next_ticket("lost")]) == [1002, 1001]
+
+
+def test_an_id_function_tells_servers_apart_without_the_system_identifier(tmp_path, new_database):
+    leases = new_database("postgresql")
+    with Postgres() as first, Postgres() as second, Site(tmp_path, leases) as site:
+        site.snowflake(LEASE_DATABASE="leases")
+
+        def use(server):
+            server.sql("CREATE DATABASE shop")
+            database = leases | {"NAME": "shop", "PORT": server.port}
+            limited = hosted.limited_role(server, database, "FUNCTION pg_control_system")
+            site.settings(DATABASES={"default": limited, "leases": leases})
+
+        use(first)
+        install(site)
+        assert decode(first.sql("SELECT snowflake_next_id()", "shop")[0][0]).worker_id == 7
+        use(second)
+        assert "is already reserved" in site.refusal("migrate")

@@ -235,6 +235,10 @@ OBSTACLES = [
     ("CREATE VIEW v AS SELECT id FROM app_post", "view v uses app_post.id. Drop it"),
     ("CREATE POLICY p ON app_post USING (id > 0)", "policy p on table app_post uses"),
     ("CREATE PUBLICATION p FOR TABLE app_tag", "app_tag is in the publication p"),
+    (
+        "INSERT INTO pg_seclabel VALUES ('app_tag'::regclass, 'pg_class'::regclass, 1, 'a', 'x')",
+        "has a security label",
+    ),
     ("CREATE STATISTICS s ON id, title FROM app_post", "statistics object s uses"),
     (
         "ALTER TABLE app_tag ADD n int GENERATED ALWAYS AS (id + 1) STORED",
@@ -302,6 +306,21 @@ def test_a_role_that_is_no_superuser(site, sql, postgresql):
     site.manage(*WIDEN)
     assert (sql(NARROW), sql("TABLE audit")) == ([], [])
     assert "snowflake_widen" not in "".join(schemas.dump(site.database))
+
+
+def test_an_owner_who_sees_little_else_of_the_server(site, sql, postgresql):
+    role = site.database["NAME"]
+    site.use(hosted.limited_role(postgresql, site.database, "pg_stat_activity, pg_database"))
+    for (table,) in sql("SELECT tablename FROM pg_tables WHERE tablename ~ '^app_'"):
+        sql(f"ALTER TABLE {table} OWNER TO {role}")
+    sql("CREATE SCHEMA host; CREATE TABLE host.own (); CREATE PUBLICATION p FOR TABLE host.own")
+    process = site.process()
+    with postgresql.connect(role) as holder, holder.transaction():
+        holder.execute("SELECT FROM app_tag")
+        process.send(call_command, *WIDEN)
+        wait_for(lambda: "one of app_tag is locked" in process.log)
+    process.receive()
+    assert sql(NARROW) == []
 
 
 def test_a_session_that_has_run_a_function_goes_on(site, sql, postgresql):

@@ -112,6 +112,8 @@ def test_decoding(admin_client, settings):
         (f' "{ID:,}" ', decoded),
         (to_base32(ID), decoded),
         (Story.public_id.encode(ID), decoded),
+        (f'"#{Story.public_id.encode(ID)}",', decoded),
+        (f"https://example.test/some/long/path/to/stories/{Story.public_id.encode(ID)}/", decoded),
         ("1.54182E+18", "probably rounded"),
         ("42", "holds no time"),
         ('"><script>', "made of the digits"),

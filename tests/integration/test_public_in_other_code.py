@@ -16,7 +16,7 @@ from ninja import ModelSchema
 from django_snowflake.fields import SnowflakeField
 from django_snowflake.postgres import NextId
 from django_snowflake.public import PublicIdField
-from tests.publicapp.models import Essay, Serial, Story, Writer
+from tests.publicapp.models import Essay, Jacket, Serial, Story, Writer
 
 pytestmark = [pytest.mark.django_db, pytest.mark.urls("tests.publicapp.urls")]
 
@@ -42,6 +42,25 @@ def test_loops_over_the_fields(model):
         assert model.objects.get().title == "updated"
     copy = model.objects.create(**{name: getattr(row, name) for name in names})
     assert model.objects.get(public_id=copy.public_id) == copy != row
+
+
+@pytest.mark.parametrize("model", [Story, Jacket])
+def test_an_upsert_of_every_field(model):
+    key = Story.objects.create().pk
+    row, _ = model.objects.get_or_create(pk=key)
+    model.objects.bulk_create(
+        [model(pk=key, title="upserted")],
+        update_conflicts=True,
+        update_fields=(field.name for field in model._meta.fields if not field.primary_key),
+        unique_fields=["pk"],
+    )
+    assert model.objects.values_list("public_id", "title").get() == (row.public_id, "upserted")
+
+
+def test_update_says_that_it_has_no_column():
+    row = Story.objects.create()
+    with pytest.raises(FieldError, match=r"public_id.*(Leave it out|only concrete fields)"):
+        Story.objects.update(title="new", public_id=row.public_id)
 
 
 def test_a_row_is_never_made_under_another_name_than_the_one_asked_for():

@@ -33,6 +33,12 @@ class Cover(models.Model):
     story = models.OneToOneField(Story, models.CASCADE, primary_key=True)
 
 
+class Jacket(models.Model):
+    story = models.OneToOneField(Story, models.CASCADE, primary_key=True)
+    public_id = PublicIdField("jacket")
+    title = models.CharField(max_length=50, default="", blank=True)
+
+
 class Essay(SnowflakeModel):
     public_id = PublicIdField("essay")
     title = models.CharField(max_length=50, default="", blank=True)

@@ -68,7 +68,7 @@ _OBSTACLES = f"""
     UNION SELECT format('%s is in the publication %I, whose subscribers would stop at a new '
         'column. Take it out, widen both ends, and put it back.', tbl, pubname)
     FROM tables JOIN pg_publication_tables
-    ON format('%I.%I', schemaname, tablename)::regclass = tbl
+    ON (to_regnamespace(quote_ident(schemaname)), tablename) = (relnamespace, relname)
     UNION SELECT format('The constraint %I of %s is a deferrable key, or sets only some columns on '
         'delete. {_LATER}', conname, conrelid::regclass)
     FROM constraints c WHERE (contype IN ('p', 'u') AND condeferrable)
