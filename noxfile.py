@@ -33,3 +33,11 @@ def threads(session: nox.Session) -> None:
 def graphene(session: nox.Session) -> None:
     session.install("--editable", ".", "graphene-django")
     session.run("python", "tests/scripts/graphene_schema.py")
+
+
+@nox.session
+def old_packages(session: nox.Session) -> None:
+    session.install(
+        "--editable", ".", "strawberry-graphql-django==0.87.*", "django-import-export==3.3.*"
+    )
+    session.run("python", "tests/scripts/old_packages.py")
