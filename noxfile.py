@@ -37,7 +37,6 @@ def graphene(session: nox.Session) -> None:
 
 @nox.session
 def old_packages(session: nox.Session) -> None:
-    session.install(
-        "--editable", ".", "strawberry-graphql-django==0.87.*", "django-import-export==3.3.*"
-    )
+    old = ("strawberry-graphql-django==0.87.*", "django-import-export==3.3.*")
+    session.install("--editable", ".", "pytest", *old)
     session.run("python", "tests/scripts/old_packages.py")

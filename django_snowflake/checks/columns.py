@@ -82,7 +82,8 @@ def check_plain_columns(**kwargs: object) -> list[CheckMessage]:
             and looks_like_key.fullmatch(field.name)
             and field not in generic
         ),
-        f"Make each one that does {_WIDER}. {KEEP_COUNTING}",
+        f"Make each one that does {_WIDER}. On PostgreSQL, `manage.py snowflake widen "
+        f"app.Model.field` then widens it under live writers. {KEEP_COUNTING}",
     )
 
 

@@ -111,8 +111,9 @@ class PublicIdField(PublicField, _CharField):  # type: ignore[misc,valid-type]
     def get_db_prep_save(self, value: object, connection: object) -> NoReturn:
         raise FieldError(f"{self} is made from the primary key. Leave it out of update().")
 
-    def get_lookup(self, lookup_name: str) -> Any:
-        return LOOKUPS.get(lookup_name)
+    @classmethod
+    def get_lookups(cls) -> Any:
+        return LOOKUPS
 
     def deconstruct(self) -> Any:
         return self.name, "django_snowflake.public.PublicIdField", [self.prefix], {}

@@ -29,8 +29,9 @@ class KeyAsPublicId(PublicField):
     def from_db_value(self, value: int | None, *context: object) -> str | None:
         return None if value is None else self.public.encode(value)
 
-    def get_lookup(self, lookup_name: str) -> Any:
-        return LOOKUPS.get(lookup_name)
+    @classmethod
+    def get_lookups(cls) -> Any:
+        return LOOKUPS
 
     def __reduce__(self) -> Any:
         return attrgetter("in_queries"), (self.public,)

@@ -89,9 +89,9 @@ def _as_validation_error() -> Iterator[None]:
         ) from None
 
 
+# The next three write every ID as a string, in relations too. They have no docstrings, because
+# drf-spectacular would publish those as the description of a project's own serializers.
 class SnowflakeSerializerMixin(_Base):
-    """Makes a ModelSerializer write every ID as a string, in relations too."""
-
     def build_field(
         self, field_name: str, info: FieldInfo, model_class: type[Model], nested_depth: int
     ) -> Built:
@@ -132,14 +132,14 @@ class SnowflakeSerializerMixin(_Base):
 
 
 class SnowflakeModelSerializer(SnowflakeSerializerMixin, serializers.ModelSerializer):  # type: ignore[type-arg]
-    """A ModelSerializer that writes every ID as a string."""
+    pass
 
 
 class SnowflakeHyperlinkedModelSerializer(
     SnowflakeSerializerMixin,
     serializers.HyperlinkedModelSerializer,  # type: ignore[type-arg]
 ):
-    """A HyperlinkedModelSerializer that writes every ID as a string."""
+    pass
 
 
 def may_carry_ids(serializer: Any) -> bool:

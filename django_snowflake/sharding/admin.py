@@ -155,6 +155,8 @@ class ShardedAdmin(SnowflakeAdmin):
                     message = gettext("The database %s could not be searched.") % alias
                     notes.append((message, messages.WARNING))
         if matching and shown not in matching:
+            if not quietly:
+                self.message_user(request, gettext("There is no match in: %s.") % shown)
             return matching[0]
         if others := ", ".join(alias for alias in matching if alias != shown):
             notes.append((gettext("There are also matches in: %s.") % others, messages.INFO))

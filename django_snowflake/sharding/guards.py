@@ -54,8 +54,8 @@ def home(instance: Model, using: str | None = None) -> str:
         raise ShardMismatch(f"There is no shard {shard}: the last is {len(aliases) - 1}.")
     if using not in (None, aliases[shard]):
         raise ShardError(
-            f"Shard {shard} is in the database {aliases[shard]!r}, not {using!r}. Leave out "
-            "using(), and have ShardRouter in DATABASE_ROUTERS."
+            f"Shard {shard} is in the database {aliases[shard]!r}, not {using!r}. Name that "
+            "one or none, and have ShardRouter in DATABASE_ROUTERS."
         )
     return aliases[shard]
 

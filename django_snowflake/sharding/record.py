@@ -129,7 +129,8 @@ def read_record(alias: str) -> Record:
 
 _known: dict[tuple[str, object], tuple[float, Record]] = {}
 _CURE = (
-    "Restore the setting, or deploy the new one. To move a shard, use `manage.py snowflake_shard`."
+    "After a move, deploy the new setting. Otherwise restore the old one, since only `manage.py "
+    "snowflake_shard move` moves a shard."
 )
 
 

@@ -9,7 +9,6 @@ from contextlib import nullcontext, suppress
 from django import db
 from django.apps import apps
 from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.models import Model, QuerySet
 
 from ..core.errors import WorkerUnavailable
 from ..orm.base import AnyField, IdField
@@ -36,7 +35,7 @@ def highest(fields: Iterable[IdField]) -> int:
     found = 0
     for field in fields:
         try:
-            found = max([found, *(_highest_in(rows, field) for rows in _tables(field))])
+            found = max([found, *(_highest_in(each, field) for each in _databases(field))])
         except db.Error as error:
             raise WorkerUnavailable(
                 f"The highest value of {field} could not be read ({' '.join(str(error).split())})"
@@ -49,30 +48,31 @@ def highest_under_test(fields: Iterable[IdField]) -> int:
     """Like highest(), but a test may forbid queries, or be counting them."""
     found = 0
     for field in () if _on_event_loop() else fields:
-        for rows in _tables(field):
-            connection = db.connections[rows.db]
+        for connection in _databases(field):
             logging, connection.force_debug_cursor = connection.force_debug_cursor, False
             try:
                 with suppress(AssertionError, RuntimeError):  # Django's and pytest-django's.
-                    found = max(found, _highest_in(rows, field))
+                    found = max(found, _highest_in(connection, field))
             finally:
                 connection.force_debug_cursor = logging
     return found
 
 
-def _tables(field: IdField) -> list[QuerySet[Model]]:
-    model = field.model
-    key = id_field(model._meta.pk) or field
-    return [model._base_manager.using(alias) for alias in key.databases(model)]
+def _databases(field: IdField) -> list[BaseDatabaseWrapper]:
+    key = id_field(field.model._meta.pk) or field
+    return [db.connections[alias] for alias in key.databases(field.model)]
 
 
-def _highest_in(rows: QuerySet[Model], field: AnyField) -> int:
-    connection = db.connections[rows.db]
+def _highest_in(connection: BaseDatabaseWrapper, field: AnyField) -> int:
+    """A queryset might be answered from a cache, such as django-cacheops, so this uses SQL."""
+    column, table = map(connection.ops.quote_name, (str(field.column), field.model._meta.db_table))
     # On PostgreSQL a failed query would end the caller's transaction.
     guarded = connection.vendor == "postgresql" and connection.in_atomic_block
+    savepoint = db.transaction.atomic(connection.alias) if guarded else nullcontext()
     try:
-        with db.transaction.atomic(rows.db) if guarded else nullcontext():
-            return rows.aggregate(highest=db.models.Max(field.name))["highest"] or 0
+        with savepoint, connection.cursor() as cursor:
+            cursor.execute(f"SELECT MAX({table}.{column}) FROM {table}")
+            return cursor.fetchone()[0] or 0
     except db.DatabaseError:
         if connection.connection is None or _column_exists(connection, field):
             raise

@@ -3,11 +3,13 @@ import threading
 import time
 from itertools import chain
 
+from django.db import connection
+
 from django_snowflake.tickets import next_ticket
 from tests.support.process import together
 from tests.support.proxy import Proxy
 from tests.support.remote import kept
-from tests.support.servers import MariaDB, Postgres, wait_for
+from tests.support.servers import MariaDB, Postgres, Redis, wait_for
 
 
 def start_drawing():
@@ -88,3 +90,22 @@ def test_a_server_that_hangs_is_passed_over(site, new_database):
             proxy.mode = "open"
         await_parities(processes, [0, 1])
         finish(processes)
+
+
+def test_a_query_cache_does_not_hide_rows_that_were_loaded(site):
+    site.models("order")
+    site.migrate()
+
+    def load(key):
+        connection.cursor().execute("INSERT INTO app_order (id) VALUES (%s)", [key])
+
+    with Redis() as redis:
+        site.settings(
+            INSTALLED_APPS=[*site.setting("INSTALLED_APPS"), "cacheops"],
+            CACHEOPS_REDIS=f"redis://127.0.0.1:{redis.port}",
+            CACHEOPS={"app.*": {"ops": "all", "timeout": 600}},
+        )
+        site.process()(load, 5000)
+        assert "above 5000" in site.manage("snowflake_ticket", "sync")
+        site.process()(load, 6000)
+        assert "above 6000" in site.manage("snowflake_ticket", "sync")

@@ -408,6 +408,7 @@ def test_labels_and_generic_keys(site, postgresql):
     site.migration("0003_id", migrations.AlterField("like", "object_id", models.BigIntegerField()))
     assert "is recorded" in site.manage(*WIDEN)
     assert "no issues" in site.manage("check", "--database", "default")
+    assert "give its label" in site.manage(*WIDEN)
 
 
 @on("sqlite", "mariadb")

@@ -107,6 +107,7 @@ def test_openapi():
     ):
         assert described.items() >= STRING.items()
     assert body["views"]["type"] == "integer"
+    assert "description" not in schema["components"]["schemas"]["Post"]
 
 
 @pytest.mark.django_db

@@ -102,6 +102,12 @@ def test_djangos_own_admin_searches_by_it(admin_client, monkeypatch, name):
         assert list(page.context["cl"].result_list) == expected
 
 
+def test_a_lookup_that_it_lacks_is_not_suggested():
+    with pytest.raises(FieldError, match="Unsupported lookup 'startswith'") as caught:
+        Story.objects.filter(public_id__startswith="post_")
+    assert "meant startswith" not in str(caught.value)
+
+
 def test_pasted_forms(admin_client):
     story = Story.objects.create(id=1)
     prefix, body = story.public_id.split("_")

@@ -380,6 +380,7 @@ def test_the_admins_url_says_which_database_a_search_or_a_save_has_led_to(run):
         client, url, east = sharded.admin_client(), "/admin/app/photo/", kept.east.id
         found = client.get(f"{url}?database=west&q={east}", follow=True)
         assert found.redirect_chain == [(f"{url}?database=east&q={east}", 302)]
+        assert "There is no match in: west." in found.text
         form = {"user_id": WEST, "comments-INITIAL_FORMS": 0, "comments-TOTAL_FORMS": 0}
         add = f"{url}add/?_changelist_filters=database%3Deast%26q%3D{east}"
         saved = client.post(add, form, follow=True)
@@ -614,6 +615,7 @@ def shop(site):
 def test_another_map_is_refused_and_audited(shop):
     listed = " ".join(shop.manage("snowflake_shard").split()[3:])
     assert listed == "east 1 1 east 0 0,2-7 west 2 9 west 0 8,10-15"
+    assert shop.try_manage("snowflake_shard").stderr == ""
     assert "where it belongs" in shop.manage("snowflake_shard", "audit")
     assert "needs PostgreSQL" in shop.refusal("snowflake_shard", "move", 9, "--to", "east")
     shop.settings(DATABASES=shop.setting("DATABASES") | {"north": sqlite(shop.folder / "n")})
@@ -634,6 +636,7 @@ def test_another_map_is_refused_and_audited(shop):
             lambda: list(photos().across_shards()),
         )
         assert found in shop.refusal("snowflake_shard", "audit")
+        assert re.search(cause, shop.try_manage("snowflake_shard").stderr)
 
 
 @pytest.mark.slow

@@ -1,8 +1,7 @@
 """strawberry-django 0.87 looks a field up by its exact class, and import-export 3.3 is too old."""
 
-from unittest import TestCase
-
 import django
+import pytest
 from django.conf import settings
 from django.db import models
 
@@ -31,7 +30,7 @@ def main():
 
     check_strawberry(SnowflakeAutoField)
     check_strawberry(SnowflakeField)
-    with TestCase().assertRaisesRegex(ImportError, "needs django-import-export 4.0"):
+    with pytest.raises(ImportError, match="needs django-import-export 4"):
         import django_snowflake.adapters.import_export  # noqa: F401
 
 

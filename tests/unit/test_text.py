@@ -164,7 +164,10 @@ def test_grouped_digits_are_not_called_rounded():
 
 @pytest.mark.parametrize(
     "form",
-    ["({})", "[{}]", "<{}>.", "id={}", "post_id: {}", '"id": "{}",', "https://x.test/a/{}/?b=1"],
+    [
+        *("({})", "[{}]", "<{}>.", "id={}", "post_id: {}", '"id": "{}",'),
+        *("https://x.test/a/{}/?b=1", "https://x.test/admin/blog/post/{}/change/"),
+    ],
 )
 def test_an_id_in_its_surroundings(form):
     assert pasted_id(form.format(ID)) == ID

@@ -4,6 +4,7 @@ from django.core.management.base import CommandError, CommandParser
 from django.db import Error
 
 from ... import conf
+from ...core.errors import SnowflakeError
 from ...sharding import inventory, record
 from ...sharding.keys import databases, shards_of
 from ...sharding.moving import Move
@@ -30,6 +31,10 @@ class Command(ActionCommand):
         """Show each database's shards, and the rows of those that have any (the default)."""
         rows: list[dict[str, object]] = []
         for alias in databases():
+            try:
+                record.require(alias, None)
+            except SnowflakeError as error:  # After a move, a shard's rows would seem to be lost.
+                self.stderr.write(printable(error))
             counts = inventory.total_rows(alias)
             groups = [(str(shard), counts[shard]) for shard in sorted(counts)]
             if empty := shards_of(alias) - counts.keys():

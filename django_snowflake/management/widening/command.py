@@ -91,7 +91,9 @@ def cancel(command: ActionCommand, alias: str) -> None:
 
 def _show(command: ActionCommand, plan: Plan) -> None:
     if not plan.groups:
-        command.say("No column is left to widen.")
+        command.say(
+            "No such column is left to widen. For one that E010 does not name, give its label."
+        )
         return
     sizes = plan.sizes()
     command.write_table(
