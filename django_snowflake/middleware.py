@@ -40,9 +40,10 @@ _UNSAFE = rb"-?(?=[0-9]{%d})(?:[0-9]{%d,}+|%s)(?![0-9.eE+-])" % (
     _LARGER,
 )
 # Whole strings and numbers up to the next such integer, and then that, or else the end. Nothing is
-# read twice, even if a string never ends.
+# read twice, even if a string never ends. Before Python 3.11.5, the repetition would run past a
+# lookahead that failed, were it not for its empty last branch.
 _TO_NEXT = re.compile(
-    rb'((?:[^"0-9-]++|"(?:[^"\\]++|\\.)*+"?|(?!%s)[0-9-][0-9.eE+-]*+)*+)(-?[0-9]++)?' % _UNSAFE,
+    rb'((?:[^"0-9-]++|"(?:[^"\\]++|\\.)*+"?|(?!%s)[0-9-][0-9.eE+-]*+|)*+)(-?[0-9]++)?' % _UNSAFE,
     re.DOTALL,
 )
 

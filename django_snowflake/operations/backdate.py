@@ -17,7 +17,7 @@ from ..fields import TimeOrderedField, snowflake_key
 from ..orm.paths import field_at
 from ..orm.timestamps import as_stored
 from .id_map import COLUMNS, fill_sql, map_table
-from .keys import KeyColumns, stored_models
+from .keys import KeyColumns, stored_models, stored_when_reversing
 
 ROWS_NAMED = 10
 
@@ -94,13 +94,18 @@ class BackdateIds(Operation):
         from_state: ProjectState,
         to_state: ProjectState,
     ) -> None:
-        if keys := self._keys(app_label, schema_editor.connection, from_state):
+        if keys := self._keys(app_label, schema_editor.connection, from_state, reversing=True):
             with keys.rewriting() as cursor:
                 keys.rewrite(cursor, "new_id", "old_id")
             schema_editor.execute(f"DROP TABLE {keys.map}")
 
     def _keys(
-        self, app_label: str, connection: BaseDatabaseWrapper, state: ProjectState
+        self,
+        app_label: str,
+        connection: BaseDatabaseWrapper,
+        state: ProjectState,
+        *,
+        reversing: bool = False,
     ) -> KeyColumns | None:
         state.clear_delayed_apps_cache()  # Otherwise related models may be out of date.
         model = state.apps.get_model(app_label, self.model_name)
@@ -112,8 +117,10 @@ class BackdateIds(Operation):
             )
         if not self.allow_migrate_model(connection.alias, model):
             return None
-        stored = stored_models(connection, state, app_label)
-        return KeyColumns(connection, stored, stored.get_model(model._meta.label), self.also)
+        stored = (
+            stored_when_reversing(connection, state, model) if reversing else stored_models(state)
+        )
+        return KeyColumns(connection, stored, model, self.also)
 
     def _check_times(self, rows: models.QuerySet[models.Model], layout: Layout) -> None:
         faults = {

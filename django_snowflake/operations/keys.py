@@ -1,37 +1,50 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from django.apps import apps as installed
-from django.apps.registry import Apps
-from django.db import models, router, transaction
+from django.db import DatabaseError, models, router, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.utils import CursorWrapper
-from django.db.migrations.loader import MigrationLoader
-from django.db.migrations.state import ModelState, ProjectState
+from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.state import ProjectState
 
 from ..core.errors import SnowflakeError
+from ..issuing.db.connections import DIALECTS
+from ..orm.base import AnyField
 from ..orm.generic import generic_keys, is_narrow
 from ..orm.paths import field_at, source_field
 from .id_map import map_table
 
+Model = type[models.Model]
 
-def stored_models(connection: BaseDatabaseWrapper, state: ProjectState, app_label: str) -> Apps:
-    """The models of every app as the database has them now.
 
-    A migration's own state may lack any app that it does not depend on, above all when it is
-    reversed, and has no relations for apps without migrations.
-    """
-    loader = MigrationLoader(connection)
-    applied = loader.applied_migrations.keys() & loader.graph.nodes.keys()
-    latest = [key for key in applied if not loader.graph.node_map[key].children & applied]
-    others = loader.project_state(latest).models if latest else {}
-    current_labels = {label for label, _ in others} - {app_label}
-    found = {key: model for key, model in state.models.items() if key[0] not in current_labels}
-    found |= {key: model for key, model in others.items() if key[0] in current_labels}
-    unmigrated = [m for m in installed.get_models() if m._meta.app_label in loader.unmigrated_apps]
-    for model in map(ModelState.from_model, unmigrated):
-        found.setdefault((model.app_label, model.name_lower), model)
-    return ProjectState({key: model.clone() for key, model in found.items()}).apps
+def stored_models(state: ProjectState) -> list[Model]:
+    """A state has no relations for apps without migrations, so those are taken as they are now."""
+    migrated = state.apps.get_models(include_auto_created=True)
+    current = installed.get_models(include_auto_created=True)
+    return [model for model in migrated if model._meta.app_label not in state.real_apps] + [
+        model for model in current if model._meta.app_label in state.real_apps
+    ]
+
+
+def stored_when_reversing(
+    connection: BaseDatabaseWrapper, state: ProjectState, model: Model
+) -> list[Model]:
+    """Then the state may lack any app that the migration does not depend on."""
+    executor, recorded = MigrationExecutor(connection), ProjectState(real_apps=state.real_apps)
+    for migration, _ in executor.migration_plan(executor.loader.graph.leaf_nodes(), True):
+        if (migration.app_label, migration.name) in executor.loader.applied_migrations:
+            migration.mutate_state(recorded, preserve=False)
+    own_app = model._meta.app_label
+    if (own_app, model._meta.model_name) not in recorded.models:
+        raise SnowflakeError(
+            f"This migration goes on to rename or delete {model._meta.label}, so what refers to it "
+            "cannot be found. Give BackdateIds a migration of its own."
+        )
+    return [each for each in stored_models(state) if each._meta.app_label == own_app] + [
+        each for each in stored_models(recorded) if each._meta.app_label != own_app
+    ]
 
 
 class KeyColumns:
@@ -40,42 +53,50 @@ class KeyColumns:
     def __init__(
         self,
         connection: BaseDatabaseWrapper,
-        apps: Apps,
-        model: type[models.Model],
+        stored: list[Model],
+        model: Model,
         also: Sequence[str],
     ) -> None:
         self.connection = connection
         self.model = model
         self.map = connection.ops.quote_name(map_table(model))
-        key, existing = model._meta.pk, set(connection.introspection.table_names())
-        tables = [
-            other
-            for other in apps.get_models(include_auto_created=True)
-            if other._meta.can_migrate(connection)
-            and router.allow_migrate_model(connection.alias, other)
-            # Introspection does not look into other schemas.
-            and (other._meta.db_table in existing or '"' in other._meta.db_table)
-        ]
-        self._direct = [
-            f for table in tables for f in table._meta.local_fields if source_field(f) is key
-        ]
+        by_label = {each._meta.label_lower: each for each in stored}
+        fields = (field for each in stored for field in each._meta.local_fields)
+        self._direct = [f for f in fields if self._holds_key(f) and self._is_here(f.model)]
         for path in also:
             label, _, name = path.rpartition(".")
-            self._direct.append(apps.get_model(label)._meta.get_field(name))
-
+            if not (named := field_at(by_label.get(label.lower()), name)):
+                raise SnowflakeError(f'There is no field {path}. Write "app.Model.field".')
+            self._direct.append(named)
         # Migrations do not record generic foreign keys, so they are looked up in today's models.
         self._generic = []
-        by_label = {table._meta.label: table for table in tables}
-        sharing = {
-            m._meta.label_lower for m in apps.get_models() if source_field(m._meta.pk) is key
-        }
-        for current, *fields in generic_keys():
-            table = by_label.get(current._meta.label)
-            content_type, object_id = (field_at(table, field.name) for field in fields)
-            if content_type and object_id:
+        sharing = {label for label, each in by_label.items() if self._holds_key(each._meta.pk)}
+        for current, *pair in generic_keys():
+            table = by_label.get(current._meta.label_lower)
+            content_type, object_id = (field_at(table, field.name) for field in pair)
+            if content_type and object_id and self._is_here(object_id.model):
                 types = content_type.related_model._base_manager.using(connection.alias)
-                if ids := [t.pk for t in types if f"{t.app_label}.{t.model}" in sharing]:
+                if ids := [t.pk for t in types if f"{t.app_label}.{t.model}".lower() in sharing]:
                     self._generic.append((content_type, object_id, ids))
+
+    def _holds_key(self, field: AnyField) -> bool:
+        """The models come from several registries, so they are compared by label."""
+        source: Any = source_field(field)
+        is_key = source is not None and source.primary_key
+        return is_key and source.model._meta.label_lower == self.model._meta.label_lower
+
+    def _is_here(self, model: Model) -> bool:
+        connection, alias = self.connection, self.connection.alias
+        if not (model._meta.can_migrate(connection) and router.allow_migrate_model(alias, model)):
+            return False
+        try:  # An app without migrations may have no tables.
+            with transaction.atomic(alias):
+                model._base_manager.using(alias).exists()
+        except DatabaseError as error:
+            if DIALECTS[connection.vendor].fault(error) != "missing":
+                raise
+            return False
+        return True
 
     def check_widths(self) -> None:
         in_use = [

@@ -55,9 +55,8 @@ def save_base(
         update_fields=update_fields,
         **more,
     )
-    if raw:
+    if raw or not (keys := inherited_keys(type(instance))):
         return save(instance, force_insert=force_insert)
-    keys = inherited_keys(type(instance))
     state, updating = instance._state, bool(force_update or update_fields)
     if not state.adding and instance.pk is None:  # It was cloned or deleted, so it starts afresh.
         state.adding = True

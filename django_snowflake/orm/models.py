@@ -1,6 +1,7 @@
 """What a model gains when it has an ID field. Other models keep Django's own methods."""
 
 from functools import partial
+from typing import Any
 
 from django.db import models
 
@@ -22,11 +23,13 @@ def prepare(sender: type[models.Model], **kwargs: object) -> None:
     """Receives class_prepared, for models that have their key from another."""
     if sender._meta.proxy:
         return
-    if hasattr(sender, "_has_id_field") and inheritance.inherited_keys(sender):
+    if hasattr(sender, "_has_id_field") and (keys := inheritance.inherited_keys(sender)):
         patches.extend_model(sender, "__init__", inheritance.note_defaults)
+        # The parent gets this one, so that a child's own save_base() runs before it.
         if not hasattr(sender, "_settles_parents"):
-            sender._settles_parents = True  # type: ignore[attr-defined]
-            patches.extend_model(sender, "save_base", inheritance.save_base)
+            parent: Any = keys[0][0].model
+            parent._settles_parents = True
+            patches.extend_model(parent, "save_base", inheritance.save_base)
     # A link whose target is not loaded yet may turn out to lead to an ID field.
     link = sender._meta.pk
     if isinstance(link, models.OneToOneField) and (

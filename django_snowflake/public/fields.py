@@ -1,8 +1,9 @@
+import threading
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from django.core.exceptions import FieldError
 from django.db import models
-from django.db.models.expressions import Col
+from django.db.models.expressions import Case, Col, Func
 from django.utils.functional import cached_property
 from django.utils.translation import gettext_lazy as _
 
@@ -29,7 +30,7 @@ class PublicIdField(PublicField, _CharField):  # type: ignore[misc,valid-type]
     description = _("public ID")
 
     def __init__(self, prefix: str, *, verbose_name: Any = description) -> None:
-        self.prefix, self._codec = prefix, Codec(prefix)
+        self.prefix, self._codec, self.last_lookup = prefix, Codec(prefix), threading.local()
         super().__init__(
             verbose_name, editable=False, blank=True, unique=True, serialize=False, default=None
         )
@@ -83,6 +84,10 @@ class PublicIdField(PublicField, _CharField):  # type: ignore[misc,valid-type]
 
     def _names_a_row(self, text: object, instance: models.Model) -> bool:
         """Then the instance is a copy of that row. Otherwise the caller wants this very name."""
+        # get_or_create() sets the same object that it has just looked up. Its row may well exist,
+        # outside the query's filter.
+        if text is getattr(self.last_lookup, "text", None):
+            return False
         try:
             key = self.decode(text)
         except InvalidId:
@@ -105,8 +110,12 @@ class PublicIdField(PublicField, _CharField):  # type: ignore[misc,valid-type]
     def cached_col(self) -> Col:
         return self.get_col(self.model._meta.db_table)
 
-    def from_db_value(self, value: int | None, *context: object) -> str | None:
-        return self._of_key(value)  # For a query that gives this field as its output_field.
+    def from_db_value(self, value: int | None, expression: Any, connection: object) -> str | None:
+        """For an expression that is given this field as its output_field."""
+        parts = expression.get_source_fields() if isinstance(expression, Case | Func) else ()
+        if any(isinstance(part, PublicField) and part.prefix != self.prefix for part in parts):
+            raise FieldError(f"One column cannot mix {self} with another kind of public ID.")
+        return self._of_key(value)
 
     def get_db_prep_save(self, value: object, connection: object) -> NoReturn:
         raise FieldError(f"{self} is made from the primary key. Leave it out of update().")

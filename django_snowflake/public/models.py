@@ -1,6 +1,6 @@
 """Keeping raw keys out of a model's text, and its public ID out of what is written."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -53,6 +53,8 @@ def bulk_update(
 
 
 def save(original: Original, row: models.Model, /, *args: object, **kwargs: Any) -> object:
-    if kwargs.get("update_fields"):
-        kwargs["update_fields"] = without_public_ids(kwargs["update_fields"], row)
+    names = kwargs.get("update_fields") or ()
+    # The model's own save() comes next, and may count on the caller's kind of collection.
+    if isinstance(names, Iterator) or public_names(row).intersection(names):
+        kwargs["update_fields"] = without_public_ids(names, row)
     return original(row, *args, **kwargs)

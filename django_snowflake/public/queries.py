@@ -17,17 +17,18 @@ from .lookups import LOOKUPS
 class KeyAsPublicId(PublicField):
     """What a query sees of a public ID: the key's column, read with a prefix."""
 
-    def __init__(self, public: PublicField, key: AnyField) -> None:
+    def __init__(self, public: Any, key: AnyField) -> None:
         super().__init__()
         self.public, self.key, self.prefix = public, key, public.prefix
         self.model, self.name, self.attname = public.model, public.name, public.name
         self.column, self.creation_counter = key.column, public.creation_counter
 
     def decode(self, text: object) -> int:
-        return self.public.decode(text)
+        self.public.last_lookup.text = text
+        return int(self.public.decode(text))
 
     def from_db_value(self, value: int | None, *context: object) -> str | None:
-        return None if value is None else self.public.encode(value)
+        return None if value is None else str(self.public.encode(value))
 
     @classmethod
     def get_lookups(cls) -> Any:
@@ -60,7 +61,7 @@ class PublicCol(Col):
                 getattr(node, "_output_field_or_none", None),
                 models.CharField | models.TextField | models.JSONField,
             )
-            for source in node.source_expressions if is_text else ():
+            for source in node.source_expressions if is_text and not _public(node) else ():
                 if _public(source) and any(part is self for part in source.flatten()):
                     yield node
 

@@ -11,6 +11,7 @@ from tests.support.orm import statements, upsert
 from tests.testapp.models import (
     Account,
     Author,
+    Kiosk,
     Line,
     Order,
     Place,
@@ -150,6 +151,13 @@ def test_an_upsert_gives_a_second_id_its_rows_value(database):
     assert [order.public_id for order in orders] == [
         o.public_id for o in Order.objects.order_by("id")
     ]
+
+
+def test_a_childs_own_save_base_may_choose_its_parent(database):
+    place = Place.objects.create(city="Seoul")
+    Kiosk.objects.create(near="Seoul")
+    assert list(Kiosk.objects.values_list("pk", "city")) == [(place.pk, "Seoul")]
+    assert Place.objects.count() == 1
 
 
 def test_a_second_parent_gains_a_child_too(database):

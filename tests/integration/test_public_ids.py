@@ -136,6 +136,21 @@ def test_a_subquery_gives_public_ids(database):
     assert Story.objects.get(pk__in=Story.objects.values("public_id")) == story
 
 
+def key_as(model, name):
+    return models.ExpressionWrapper(models.F(name), output_field=model.public_id)
+
+
+def test_the_field_as_an_output_field(database):
+    Story.objects.create(id=KEY)
+    for expression in (
+        key_as(Story, "id"),
+        models.Max("public_id", output_field=Story.public_id),
+        Coalesce("public_id", "id", output_field=Story.public_id),
+        Coalesce(key_as(Story, "id"), "public_id", output_field=Story.public_id),
+    ):
+        assert Story.objects.annotate(x=expression).get().x == POST
+
+
 def test_one_column_cannot_mix_prefixes(database):
     Story.objects.create(id=KEY)
     stories, receipts = (model.objects.values_list("public_id") for model in (Story, Receipt))
@@ -150,6 +165,7 @@ def test_one_column_cannot_mix_prefixes(database):
         lambda: Story.objects.annotate(x=Coalesce("writer__public_id", "public_id")),
         lambda: Story.objects.annotate(x=Coalesce(Subquery(receipts[:1]), "public_id")),
         lambda: Story.objects.annotate(x=either),
+        lambda: Story.objects.annotate(x=Coalesce(key_as(Story, "writer"), key_as(Writer, "id"))),
     ):
         with pytest.raises(FieldError, match=r"cannot mix|mixed types: PublicIdField"):
             list(mixed())

@@ -67,9 +67,27 @@ def test_a_row_is_never_made_under_another_name_than_the_one_asked_for():
     saved, other = Story.objects.create(), Story.objects.create()
     with pytest.raises(AttributeError, match="cannot be set"):
         Story.objects.get_or_create(public_id=Story.public_id.encode(KEY))
+    for scoped in (Story.objects.filter(title="mine"), Serial.objects.all()):
+        for method in (scoped.get_or_create, scoped.update_or_create):
+            with pytest.raises(AttributeError, match="cannot be set"):
+                method(public_id=saved.public_id)
+    with pytest.raises(AttributeError, match="cannot be set"):
+        Story.objects.get_or_create(public_id=saved.public_id, title="mine")
     with pytest.raises(AttributeError, match="cannot be set"):
         saved.public_id = other.public_id
     assert Story.objects.count() == 2
+
+
+def test_a_row_that_was_found_by_its_public_id_can_be_copied_twice():
+    row = Story.objects.get(public_id=Story.objects.create().public_id)
+    values = {"public_id": row.public_id}
+    assert len({row.public_id, *(Story.objects.create(**values).public_id for _ in "12")}) == 3
+
+
+def test_a_models_own_save_gets_the_callers_set():
+    Jacket.objects.create(story=(story := Story.objects.create()))
+    Jacket.objects.update_or_create(story=story, defaults={"title": "new"})
+    assert Jacket.objects.values_list("title", "saves").get() == ("new", 2)
 
 
 def test_model_bakery_and_django_ninja():

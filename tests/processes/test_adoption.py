@@ -241,6 +241,7 @@ def test_operations_that_are_pointed_at_the_wrong_thing(site):
     for operation, cause in [
         (BackdateIds("poll", "written"), "name the parent model"),
         (BackdateIds("post", "title"), "no DateTimeField named title"),
+        (BackdateIds("post", "written", also=["app.Vote.nope"]), "no field app.Vote.nope"),
         (FillIds("post", "title"), "issues no IDs"),
     ]:
         site.next_migration(operation)

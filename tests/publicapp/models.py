@@ -37,6 +37,11 @@ class Jacket(models.Model):
     story = models.OneToOneField(Story, models.CASCADE, primary_key=True)
     public_id = PublicIdField("jacket")
     title = models.CharField(max_length=50, default="", blank=True)
+    saves = models.IntegerField(default=0)
+
+    def save(self, *, update_fields=None, **kwargs):
+        self.saves += 1
+        super().save(update_fields=update_fields and update_fields | {"saves"}, **kwargs)
 
 
 class Essay(SnowflakeModel):

@@ -63,15 +63,16 @@ class Site:
         file = self.folder / "settings.py"
         self.write("settings.py", f"import {part}\n{file.read_text()}")
 
-    def migration(self, name, *operations, atomic=True):
-        """Write a migration that follows the ones with lower numbers."""
-        names = sorted(path.stem for path in self.folder.glob("app/migrations/0*.py"))
-        migration = migrations.Migration(name, "app")
-        migration.dependencies = [("app", each) for each in names if each < name][-1:]
+    def migration(self, name, *operations, atomic=True, app="app", after=()):
+        """Write a migration that follows the ones with lower numbers, and those in `after`."""
+        names = sorted(path.stem for path in self.folder.glob(f"{app}/migrations/0*.py"))
+        migration = migrations.Migration(name, app)
+        migration.dependencies = [*[(app, each) for each in names if each < name][-1:], *after]
         migration.operations = operations
-        self.write("app/migrations/__init__.py", "")
+        self.write(f"{app}/__init__.py", "")
+        self.write(f"{app}/migrations/__init__.py", "")
         text = MigrationWriter(migration).as_string()
-        self.write(f"app/migrations/{name}.py", f"{text}    atomic = {atomic}\n")
+        self.write(f"{app}/migrations/{name}.py", f"{text}    atomic = {atomic}\n")
 
     def next_migration(self, *operations, atomic=True):
         last = max(path.stem for path in self.folder.glob("app/migrations/0*.py"))

@@ -135,3 +135,11 @@ class Place(models.Model):
 
 class Venue(Tag, Place):
     pass
+
+
+class Kiosk(Place):
+    near = models.CharField(max_length=50)
+
+    def save_base(self, **kwargs):
+        self.place_ptr_id = Place.objects.get(city=self.near).pk
+        super().save_base(**kwargs)

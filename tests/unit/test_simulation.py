@@ -192,3 +192,16 @@ def test_a_batch_begins_in_ticks_that_passed_unused_and_a_single_id_is_dated_now
     assert (ages, age(process.generator.draw(1))) == ([99, 98, 97], 0)
     world.time += 3
     assert age(process.generator.draw(4000)) == 2  # Never into a tick that it has used.
+
+
+def test_a_batch_never_begins_before_its_lease_was_taken(world):
+    """Until then a host with that fixed WORKER_ID may have been issuing."""
+    earlier, later, _ = world.processes
+    earlier.beat()
+    earlier.restart(release=True)
+    world.time += 500
+    taken_at = int(world.time)
+    later.beat()
+    world.time += 5
+    first = world.config.layout.decode(later.generator.draw(4000)[0])
+    assert taken_at <= round(first.created_at.timestamp() * 1000) < int(world.time)

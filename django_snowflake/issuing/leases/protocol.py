@@ -72,6 +72,7 @@ class Lease:
         self.config = config
         self.window: Window | None = None
         self.used_until = after  # Roughly how far this process has issued. It only sizes windows.
+        self.acquired_at = 0  # A window may start earlier, where the last holder's ended.
         self.abandoned = False
         self._database = database
         self._events = events
@@ -190,6 +191,7 @@ class Lease:
             row = self._extended(blank, start, now, held_until=0)
             if table.swap(old, row):
                 table.require(layout)  # It may have been changed while this process was paused.
+                self.acquired_at = now
                 self._grant(table, row, start, range(0), clock)
                 self._events.acquired(worker_id, row.reserved_until)
                 return

@@ -76,8 +76,10 @@ class LeasedSource:
         start = present = bits.tick_start(now)
         spent = next(last.counter) >= last.limit
         # A batch that needs several ticks, or the rest of one, takes those that passed unused.
+        # Those before the lease was taken may have been used by a host with a fixed WORKER_ID.
         if bits.is_small and (wanted > bits.capacity or (wanted > 1 and spent and last.limit)):
-            first_own = max(present - BEHIND_MS, last.until, window.start, window.gap.stop)
+            earliest = max(present - BEHIND_MS, lease.acquired_at)
+            first_own = max(earliest, last.until, window.start, window.gap.stop)
             start = min(present, bits.next_boundary(first_own))
         # These two tests keep IDs unique: we have not used the tick yet, and it is ours.
         if start < last.until or start < window.start or start < window.gap.stop:
