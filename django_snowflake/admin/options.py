@@ -3,6 +3,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from django.contrib import admin, messages
@@ -151,12 +152,14 @@ class SnowflakeAdminMixin(SnowflakeInlineMixin, _ModelAdmin):
     def get_search_results(
         self, request: HttpRequest, queryset: models.QuerySet[models.Model], search_term: str
     ) -> tuple[models.QuerySet[models.Model], bool]:
+        search = partial(super().get_search_results, request, queryset)
         if several := pasted_list(search_term):  # Django would look for rows that match them all.
-            return super().get_search_results(request, queryset, ",".join(several))
+            by_ids = search(",".join(several))
+            return by_ids if by_ids[0].exists() else search(search_term)  # Long numbers in text.
         if public := public_field(self.model):
             with suppress(InvalidId):
-                search_term = public.encode(public.decode_pasted(search_term))
-                return super().get_search_results(request, queryset, search_term)
+                clean = public.encode(public.decode_pasted(search_term))
+                return search(search_term if "/" in search_term else clean)  # Text may hold a URL.
         try:
             if (number := pasted_id_or_base32(search_term)) >= _SURELY_AN_ID:
                 # Base 32 stays as it is, since it may be a word in a text column too.
@@ -177,7 +180,7 @@ class SnowflakeAdminMixin(SnowflakeInlineMixin, _ModelAdmin):
                 scope = _("Only IDs are searched here.") if only_ids else ""
                 message = f"{scope} {translated(error)}".strip()
                 self.message_user(request, message, messages.WARNING, fail_silently=True)
-        return super().get_search_results(request, queryset, search_term)
+        return search(search_term)
 
     def _warn_of_rounding(self, request: HttpRequest, number: int) -> None:
         # Autocomplete has no page to show a message on.

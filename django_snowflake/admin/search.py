@@ -38,7 +38,7 @@ def rounds_others(number: int, rows: models.QuerySet[models.Model]) -> bool:
     if number <= MAX_SAFE_INTEGER or number not in (int(nearest), int(Decimal(repr(nearest)))):
         return False
     reach = int(math.ulp(nearest)) // 2
-    near = rows.filter(pk__range=(int(nearest) - reach, min(int(nearest) + reach, MAX_ID)))
+    near = rows.filter(pk__gte=int(nearest) - reach, pk__lte=min(int(nearest) + reach, MAX_ID))
     return any(float(pk) == nearest and pk != number for pk in near.values_list("pk", flat=True))
 
 

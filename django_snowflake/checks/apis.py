@@ -88,7 +88,7 @@ def check_serializers(**kwargs: object) -> list[CheckMessage]:
 
 def middleware_position(kind: type) -> int | None:
     for position, path in enumerate(settings.MIDDLEWARE or ()):
-        with suppress(ImportError):  # Django reports that when it starts.
+        with suppress(Exception):  # It may need a table that migrate has yet to create.
             if isinstance(found := import_string(path), type) and issubclass(found, kind):
                 return position
     return None

@@ -151,7 +151,9 @@ def too_narrow(connection: BaseDatabaseWrapper) -> Iterator[AnyField]:
             continue
         kinds = column_kinds(connection, model._meta.db_table)
         for field in (field for field in fields if field.column in kinds):
-            if not (is_narrow(field) or is_narrow_kind(kinds[str(field.column)])):
+            # Django holds an integer to its field's range, but not text to its max_length.
+            is_limited = isinstance(field, models.IntegerField) and is_narrow(field)
+            if not (is_limited or is_narrow_kind(kinds[str(field.column)])):
                 continue
             if snowflake_field(field) or (
                 keyed

@@ -20,7 +20,9 @@ _FRACTIONAL = re.compile(r"\d[\d,. ]*([.,]\d+|[eE][+-]?\d+)")
 _LABEL = re.compile(r"""\A(\w*_)?(id|pk)["']?\s*[=:]""", re.IGNORECASE)
 # A number with fewer digits, such as a page's, is not taken out of a URL or a list.
 _LONG = r"(?:[0-9]{13,19}|\w{1,24}_[\w-]{26,52})"
-_URL = re.compile(rf"[^\s?#]*/({_LONG})(?:/change)?/?(?:[?#]\S*)?", re.ASCII)
+# It begins with a scheme, a host or a slash, and is not a list of several URLs.
+_ONE_URL = r"(?!.*://.*://)(?=/|[\w-]+[.:])"
+_URL = re.compile(rf"{_ONE_URL}[^\s?#,;]*/({_LONG})(?:/change)?/?(?:[?#]\S*)?", re.ASCII)
 # It has a letter, which keeps telephone numbers and dates out.
 _BASE32 = r"(?=.*[A-Za-z])[0-7](-?[0-9A-TV-Za-tv-z]){12}"
 _ROUNDED = (

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from typing import Any
 
 from django.apps import apps
 from django.db import connections, models, router
@@ -17,7 +18,8 @@ from ..fields import TimeOrderedField, snowflake_key
 from ..orm.paths import field_at
 from ..orm.timestamps import as_stored
 from .id_map import COLUMNS, fill_sql, map_table
-from .keys import KeyColumns, stored_models, stored_when_reversing
+from .keys import KeyColumns
+from .references import has_rows, stored_models, stored_when_reversing
 
 ROWS_NAMED = 10
 
@@ -53,9 +55,9 @@ class BackdateIds(Operation):
         from_state: ProjectState,
         to_state: ProjectState,
     ) -> None:
-        if not (keys := self._keys(app_label, schema_editor.connection, from_state)):
+        connection = schema_editor.connection
+        if not (model := self._model(app_label, connection, from_state)):
             return
-        connection, model = keys.connection, keys.model
         key, timestamp = snowflake_key(model), field_at(model, self.timestamp)
         if (
             key is None
@@ -71,6 +73,7 @@ class BackdateIds(Operation):
             raise SnowflakeError(f"{self.model_name} has no DateTimeField named {self.timestamp}.")
         if not layout.worker_bits:
             raise SnowflakeError("Backdating needs a layout with worker bits, to keep IDs apart.")
+        keys = KeyColumns(connection, stored_models(from_state), model, self.also)
         keys.check_changeable()
         below = bits_of(layout).counters_below if self.below is None else self.below
         self._check_times(model._base_manager.using(connection.alias).filter(pk__lt=below), layout)
@@ -79,8 +82,7 @@ class BackdateIds(Operation):
         # MariaDB commits this at once, so after a failure the table is there, but empty.
         schema_editor.execute(f"CREATE TABLE IF NOT EXISTS {keys.map} ({COLUMNS})")
         with keys.rewriting() as cursor:
-            cursor.execute(f"SELECT 1 FROM {keys.map} LIMIT 1")
-            if cursor.fetchone():
+            if has_rows(connection, map_table(model)):
                 raise SnowflakeError(
                     f"{keys.map} holds the map of an earlier backdating. Rename it, or drop it."
                 )
@@ -94,33 +96,27 @@ class BackdateIds(Operation):
         from_state: ProjectState,
         to_state: ProjectState,
     ) -> None:
-        if keys := self._keys(app_label, schema_editor.connection, from_state, reversing=True):
+        connection = schema_editor.connection
+        if not (model := self._model(app_label, connection, from_state)):
+            return
+        if has_rows(connection, map_table(model)):
+            stored = stored_when_reversing(connection, from_state, model)
+            keys = KeyColumns(connection, stored, model, self.also)
             with keys.rewriting() as cursor:
                 keys.rewrite(cursor, "new_id", "old_id")
-            schema_editor.execute(f"DROP TABLE {keys.map}")
+        schema_editor.execute(f"DROP TABLE {schema_editor.quote_name(map_table(model))}")
 
-    def _keys(
-        self,
-        app_label: str,
-        connection: BaseDatabaseWrapper,
-        state: ProjectState,
-        *,
-        reversing: bool = False,
-    ) -> KeyColumns | None:
+    def _model(self, app_label: str, connection: BaseDatabaseWrapper, state: ProjectState) -> Any:
+        """None if its table is not in this database."""
         state.clear_delayed_apps_cache()  # Otherwise related models may be out of date.
-        model = state.apps.get_model(app_label, self.model_name)
+        model: Any = state.apps.get_model(app_label, self.model_name)._meta.concrete_model
         # Migrations record a SnowflakeAutoField as a BigAutoField.
         if not isinstance(model._meta.pk, TimeOrderedField | models.BigAutoField):
             raise SnowflakeError(
                 f"The primary key of {self.model_name} is not a snowflake field of its own. Alter "
                 "the field first, or name the parent model that has it."
             )
-        if not self.allow_migrate_model(connection.alias, model):
-            return None
-        stored = (
-            stored_when_reversing(connection, state, model) if reversing else stored_models(state)
-        )
-        return KeyColumns(connection, stored, model, self.also)
+        return model if self.allow_migrate_model(connection.alias, model) else None
 
     def _check_times(self, rows: models.QuerySet[models.Model], layout: Layout) -> None:
         faults = {

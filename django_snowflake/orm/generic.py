@@ -1,6 +1,5 @@
 """The generic foreign keys of the project."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from django.apps import apps
@@ -12,8 +11,9 @@ from .paths import field_at, id_field
 MAX_DIGITS = 19
 
 
-def generic_keys() -> Iterator[tuple[Any, Any, Any]]:
-    """Each model that has one, with its content type field and its object ID field."""
+def generic_keys() -> list[tuple[Any, Any, Any]]:
+    """Each model that has the columns of one, with its content type and its object ID field."""
+    found = []
     for model in apps.get_models():
         pairs = [
             (field.ct_field, field.fk_field)
@@ -24,8 +24,10 @@ def generic_keys() -> Iterator[tuple[Any, Any, Any]]:
             pairs.append(("content_type", "object_id"))
         for names in pairs:
             content_type, object_id = (field_at(model, name) for name in names)
-            if content_type and object_id and object_id.model is model:
-                yield model, content_type, object_id
+            if content_type and object_id:
+                found.append((object_id.model, content_type, object_id))
+    # A proxy or a child can inherit one, or declare one on its parent's columns.
+    return list(dict.fromkeys(found))
 
 
 def is_generic_id(model: Any, name: str) -> bool:

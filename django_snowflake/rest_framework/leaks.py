@@ -79,7 +79,7 @@ def _path_to_public_id(model: Any, name: str) -> str:
     *path, last = name.split("__")
     owner = field_at(model, "__".join(path)).related_model if path else model
     field = field_at(owner, last)
-    while field.is_relation and not (field.primary_key and public_field(owner)):
+    while field.is_relation and not (field is owner._meta.pk and public_field(owner)):
         path.append(field.name)
         owner, field = field.related_model, field.related_model._meta.pk
     return "__".join([*path, getattr(public_field(owner), "name", "")])

@@ -52,6 +52,14 @@ class DatabaseFilter(admin.SimpleListFilter):
         return queryset
 
 
+class _InOneDatabase(ChangeList):
+    """The database in the URL is no lookup, also if a subclass has left out DatabaseFilter."""
+
+    def get_filters_params(self, params: Any = None) -> Any:
+        found = super().get_filters_params(params)
+        return {name: value for name, value in found.items() if name != "database"}
+
+
 class ShardedAdmin(SnowflakeAdmin):
     """A ModelAdmin for a ShardedModel."""
 
@@ -64,6 +72,9 @@ class ShardedAdmin(SnowflakeAdmin):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Model]:
         return super().get_queryset(request).using(admin_database.get())
+
+    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[ChangeList]:
+        return type("ChangeList", (_InOneDatabase, super().get_changelist(request, **kwargs)), {})
 
     def get_list_filter(self, request: HttpRequest) -> Any:
         return [DatabaseFilter, *super().get_list_filter(request)]

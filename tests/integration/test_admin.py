@@ -259,12 +259,21 @@ def test_search_takes_ids_in_brackets_and_lists(admin_client):
         assert set(page.context["cl"].result_list) == expected
 
 
-def test_search_warns_of_a_number_that_javascript_makes_of_another_id(admin_client):
+def test_long_numbers_that_are_no_ids_are_still_found_in_text(admin_client):
+    both = Post.objects.create(title="9780306406157 and 4006381333931")
+    dated, _ = (Post.objects.create(title=f"{year}/4006381333932") for year in (2024, 2025))
+    for term, row in [("9780306406157 4006381333931", both), ("2024/4006381333932", dated)]:
+        assert list(admin_client.get(POSTS, {"q": term}).context["cl"].result_list) == [row]
+
+
+@pytest.mark.parametrize("model", [Post, Poll])
+def test_search_warns_of_a_number_that_javascript_makes_of_another_id(admin_client, model):
     def warns(number):
-        return "JavaScript rounds" in admin_client.get("/admin/testapp/post/", {"q": number}).text
+        page = admin_client.get(f"/admin/testapp/{model._meta.model_name}/", {"q": number})
+        return "JavaScript rounds" in page.text
 
     printed, exact = 2136426524246990800, 2136426524246990848
-    Post.objects.create(id=printed)
+    model.objects.create(id=printed)
     assert not warns(printed)
-    Post.objects.create(id=printed + 1)
+    model.objects.create(id=printed + 1)
     assert [warns(n) for n in (printed, exact, printed + 1, exact + 256)] == [1, 1, 0, 0]

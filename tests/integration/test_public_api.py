@@ -338,3 +338,11 @@ def test_the_hint_for_a_key_that_is_a_link_works(rf):
     assert leaks_of(view) == []
     response = view.as_view()(rf.get("/"), **{view.lookup_field: cover.story.public_id})
     assert response.data == {"story": cover.story.public_id}
+
+
+def test_the_hint_for_a_lookup_by_a_reverse_relation():
+    body = {"queryset": Story.objects.all(), "lookup_field": "jacket"}
+    view = type("ByJacket", (generics.RetrieveAPIView,), body)
+    assert leaks_of(view, part=lambda warning: warning.hint) == [
+        'Set lookup_field = "jacket__public_id".'
+    ]

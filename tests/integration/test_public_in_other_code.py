@@ -120,6 +120,14 @@ def test_djangos_own_admin_searches_by_it(admin_client, monkeypatch, name):
         assert list(page.context["cl"].result_list) == expected
 
 
+def test_a_url_is_still_found_in_text(admin_client, monkeypatch):
+    monkeypatch.setattr(admin.site.get_model_admin(Story), "search_fields", ["=title"])
+    named = Story.objects.create()
+    linking = Story.objects.create(title=f"/s/{named.public_id}/")
+    page = admin_client.get("/admin/publicapp/story/", {"q": linking.title})
+    assert set(page.context["cl"].result_list) == {named, linking}
+
+
 def test_a_lookup_that_it_lacks_is_not_suggested():
     with pytest.raises(FieldError, match="Unsupported lookup 'startswith'") as caught:
         Story.objects.filter(public_id__startswith="post_")

@@ -208,6 +208,7 @@ def test_backdating_refuses_up_front_or_changes_nothing(site):
             app.Post(id=n, written=t) for n, t in enumerate(kept.times, 1)
         )
         app.Like.objects.create(target=posts[0])
+        app.Vote.objects.create(poll=app.Poll.objects.create(post_ptr_id=1), post_number=1)
 
     named = (
         r"NULL in the rows 1, 2, .*10 and 2 more; .* epoch in the rows 13; .* future in the rows 14"

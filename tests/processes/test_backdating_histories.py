@@ -1,6 +1,9 @@
 """BackdateIds among the renames, odd names and other apps that an old project has."""
 
+from uuid import uuid4
+
 import pytest
+from django.apps import apps
 from django.db import connection, migrations, models
 
 from django_snowflake.fields import SnowflakeField
@@ -94,3 +97,81 @@ def test_an_app_without_migrations_or_tables(site, target):
     mentioned = start(site, "bare", "later")
     site.migration("0002_backdate", BACKDATE)
     there_and_back(site, mentioned)
+
+
+def with_remarks(site):
+    site.write("notes/__init__.py", "")
+    site.install("notes/models.py", "models/generic_remark")
+    return start(site, "django.contrib.contenttypes", "notes")
+
+
+def remark(table):
+    from django.contrib.contenttypes.models import ContentType
+
+    kind = ContentType.objects.get_or_create(app_label="app", model="post")[0].pk
+    with connection.cursor() as cursor:
+        cursor.execute(f"INSERT INTO {table} (content_type_id, object_id) VALUES ({kind}, 1)")
+    uuid_model = apps.get_model("notes.RemarkOnUuid")
+    uuid_model.objects.create(content_type_id=kind, object_id=uuid4())
+
+
+def remarked():
+    return apps.get_model("notes.Remark").objects.get().object_id
+
+
+@on("sqlite", "postgresql")
+def test_a_generic_relation_that_a_proxy_declares(site):
+    mentioned = with_remarks(site)
+    site.manage("migrate", "contenttypes")
+    site.manage("migrate", "--run-syncdb")
+    site.process()(remark, "notes_remark")
+    site.migration("0002_backdate", BACKDATE)
+    site.manage("migrate")
+    assert site.process()(remarked) == mentioned() > 2**40
+
+
+def test_before_the_content_types_have_a_table(site):
+    mentioned = with_remarks(site)
+    site.migration("0002_backdate", BACKDATE)
+    site.manage("migrate", "--run-syncdb")
+    assert mentioned() > 2**40
+
+
+def test_a_generic_relation_that_is_renamed_later_is_refused(site):
+    mentioned = with_remarks(site)
+    site.manage("makemigrations", "notes", "--name", "initial")
+    proxies = [migrations.DeleteModel(f"RemarkWith{name}") for name in ("Target", "Subject")]
+    site.migration("0002_there", *proxies, migrations.RenameModel("Remark", "Note"), app="notes")
+    site.manage("migrate")
+    site.process()(remark, "notes_note")
+    site.migration("0003_back", migrations.RenameModel("Note", "Remark"), app="notes")
+    site.migration("0002_backdate", BACKDATE)
+    assert "notes.Note.content_type" in site.refusal("migrate")
+    assert mentioned() == 1
+    site.migration("0002_backdate", BACKDATE, after=[("notes", "0003_back")])  # The cure.
+    site.manage("migrate")
+    assert site.process()(remarked) == mentioned() > 2**40
+
+
+def test_a_reference_in_another_database_is_named(site):
+    start(site)
+    site.install("routers.py", "zone_elsewhere")
+    site.settings(DATABASE_ROUTERS=["routers.Router"])
+    site.migration("0002_backdate", BACKDATE)
+    assert "zone.Mention.post is in another database" in site.manage("migrate")
+
+
+def test_by_the_name_of_a_proxy(site):
+    mentioned = start(site)
+    proxy = migrations.CreateModel("Draft", [], {"proxy": True}, ("app.post",))
+    site.migration("0002_backdate", proxy, BackdateIds("draft", "written"))
+    there_and_back(site, mentioned)
+
+
+def test_with_nothing_backdated_it_is_reversed_beside_any_rename(site):
+    mentioned = start(site)
+    operations = BackdateIds("post", "written", below=1), migrations.RenameModel("Post", "Item")
+    site.migration("0002_backdate", *operations, after=[("zone", "0001_initial")])
+    site.manage("migrate")
+    site.manage("migrate", "app", "0001")
+    assert mentioned() == 1

@@ -316,6 +316,17 @@ def test_a_generic_key_is_an_error_while_its_model_is_narrow(site, postgresql):
     assert names(output, "E010")[1] == {"taggit_taggeditem.object_id"}
 
 
+@on("postgresql")
+@pytest.mark.slow
+def test_a_generic_key_of_text_goes_by_its_column_alone(site, postgresql):
+    change(site, early=True, object_id="short")
+    site.manage("migrate")
+    site.process()(fill, 1, 2)
+    assert "E010" in site.refusal("check", "--database", "default")
+    postgresql.sql("ALTER TABLE app_like ALTER object_id TYPE varchar(32)", site.database["NAME"])
+    site.manage("check", "--database", "default")
+
+
 @on("postgresql", "mariadb", "mysql")
 @pytest.mark.slow
 def test_the_doctor_names_counters_that_run_out_and_keys_that_are_still_large(

@@ -388,6 +388,16 @@ def test_the_admins_url_says_which_database_a_search_or_a_save_has_led_to(run):
         assert f"{kept.west.id}/change/" in saved.text
 
 
+def test_an_admin_that_replaces_the_filters_keeps_its_list(run):
+    @run
+    def _():
+        from urls import admin
+
+        admin.site.get_model_admin(app.Photo).get_list_filter = lambda request: []
+        page = sharded.admin_client().get("/admin/app/photo/", follow=True)
+        assert f"{kept.east.id}/change/" in page.text
+
+
 def test_each_table_is_only_where_it_belongs(run):
     tables = run(lambda: {db: connections[db].introspection.table_names() for db in connections})
     assert {"app_team", "auth_user"} <= set(tables["default"]) - set(tables["west"])

@@ -150,6 +150,15 @@ def test_a_place_above_gzip_is_warned_of(settings):
     assert [message.id for message in check_middleware_order()] == ["django_snowflake.W015"]
 
 
+def test_a_middleware_that_cannot_be_imported_before_migrate_stops_no_check(
+    settings, tmp_path, monkeypatch
+):
+    (tmp_path / "querying.py").write_text("raise RuntimeError('no such table')")
+    monkeypatch.syspath_prepend(tmp_path)
+    settings.MIDDLEWARE = ["querying.Middleware"]
+    assert check_middleware_order() == []
+
+
 def test_async(rf):
     async def view(request):
         return JsonResponse({"id": ID})

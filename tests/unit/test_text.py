@@ -167,6 +167,7 @@ def test_grouped_digits_are_not_called_rounded():
     [
         *("({})", "[{}]", "<{}>.", "id={}", "post_id: {}", '"id": "{}",'),
         *("https://x.test/a/{}/?b=1", "https://x.test/admin/blog/post/{}/change/"),
+        *("/posts/{}/", "x.test/{}", "localhost:8000/posts/{}"),
     ],
 )
 def test_an_id_in_its_surroundings(form):
@@ -177,7 +178,11 @@ def test_several_ids_or_a_short_number_in_a_url_are_not_taken_for_one():
     for text in (f"{ID},{ID + 1}", f"[{ID}, {ID}, {ID}, {ID}]", f'"{ID}"\n"{ID}"'):
         with pytest.raises(ValidationError, match="several IDs"):
             SnowflakeIdField().clean(text)
-    for text in ("https://x.test/page/2", f"https://x.test/9{ID}0", f"https://x.test/?q=/{ID}"):
+    url = f"https://x.test/{ID}/"
+    for text in (
+        *("https://x.test/page/2", f"https://x.test/9{ID}0", f"https://x.test/?q=/{ID}"),
+        *(f"{ID}/{ID}", f"2024/{ID}", f"/{ID}/,/{ID}/", f"{url};{url}", f"{url}?a=1|{url}"),
+    ):
         with pytest.raises(InvalidId):
             pasted_id(text)
 

@@ -11,6 +11,7 @@ Base = SnowflakeModel if settings.BLOG["early"] else models.Model
 OBJECT_IDS = {
     "big": models.BigIntegerField(),
     "small": models.IntegerField(),
+    "short": models.CharField(max_length=16),
     "text": models.CharField(max_length=40),
 }
 
