@@ -17,7 +17,7 @@ from .lookups import LOOKUPS
 class KeyAsPublicId(PublicField):
     """What a query sees of a public ID: the key's column, read with a prefix."""
 
-    def __init__(self, public: Any, key: AnyField) -> None:
+    def __init__(self, public: PublicField, key: AnyField) -> None:
         super().__init__()
         self.public, self.key, self.prefix = public, key, public.prefix
         self.model, self.name, self.attname = public.model, public.name, public.name
@@ -25,10 +25,10 @@ class KeyAsPublicId(PublicField):
 
     def decode(self, text: object) -> int:
         self.public.last_lookup.text = text
-        return int(self.public.decode(text))
+        return self.public.decode(text)
 
     def from_db_value(self, value: int | None, *context: object) -> str | None:
-        return None if value is None else str(self.public.encode(value))
+        return None if value is None else self.public.encode(value)
 
     @classmethod
     def get_lookups(cls) -> Any:
