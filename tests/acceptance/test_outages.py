@@ -10,6 +10,7 @@ from tests.conftest import on
 from tests.support.process import RemoteError
 from tests.support.proxy import Proxy
 from tests.support.remote import kept
+from tests.support.servers import wait_for
 
 
 def resources():
@@ -67,12 +68,11 @@ def test_ids_last_until_the_window_ends_and_return_with_the_database(site, fault
         assert "'default'" in error
 
         proxy.mode = "open"
-
-        def issue_later():
-            time.sleep(1.5)
-            return next_id()
-
-        assert process(issue_later) > process(lambda: kept.last) > first
+        failures = process(lambda: status().failures)
+        # A try that is under way may still fail, which takes PostgreSQL's driver two seconds.
+        wait_for(lambda: process(lambda: status().ready), 5)
+        assert process(lambda: status().failures) <= failures + 1
+        assert process(next_id) > process(lambda: kept.last) > first
         assert process(lambda: status().last_error) is None
 
 
