@@ -42,7 +42,9 @@ class Fetcher:
         self.busy_since: float | None = None
         self.failed_at = float("-inf")
         self.failure: Exception | None = None
-        self.thread = DaemonThread(f"django_snowflake tickets {server.alias}", self._fetch)
+        self.thread = DaemonThread(
+            f"django_snowflake tickets {server.alias}", self._fetch, lambda: bool(self.orders)
+        )
 
     def _fetch(self) -> float | None:
         if not self.orders:

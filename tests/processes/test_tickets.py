@@ -307,6 +307,31 @@ def test_one_database_under_two_aliases(site):
     assert "the same one" in site.refusal("snowflake_ticket", "reconfigure")
 
 
+def test_a_block_is_fetched_ahead_even_if_the_thread_was_just_ending(site):
+    def use_half_a_block_as_the_thread_ends():
+        from threading import Event
+
+        from django_snowflake.tickets.supply import Fetcher
+
+        fetch, ending, ordered = Fetcher._fetch, Event(), Event()
+
+        def fetch_and_pause_at_the_end(fetcher):
+            if (pause := fetch(fetcher)) is None:
+                ending.set()
+                ordered.wait()
+            return pause
+
+        Fetcher._fetch = fetch_and_pause_at_the_end
+        numbers = next_tickets("t", 1)
+        ending.wait()
+        numbers += next_tickets("t", 4)
+        ordered.set()
+        return numbers
+
+    assert site.process()(use_half_a_block_as_the_thread_ends) == [1, 2, 3, 4, 5]
+    wait_for(lambda: listed(site)["t", "default"] > 8, what="fetching ahead")
+
+
 @pytest.mark.parametrize("mode", ["refusing", "silent"])
 def test_with_every_server_down_blocks_are_used_then_an_error_then_recovery(
     site, new_database, mode

@@ -13,16 +13,24 @@ _this_process = PerProcess(object)
 class DaemonThread:
     """Calls `step` over and over on one thread. It returns the seconds to pause, or None to stop.
 
+    A thread that is stopping misses a call of start(), so it asks `has_work` as its last act.
     No method waits for a lock that its own thread holds, so they are safe in a signal handler.
     """
 
-    def __init__(self, name: str, step: Callable[[], float | None]) -> None:
+    def __init__(
+        self,
+        name: str,
+        step: Callable[[], float | None],
+        has_work: Callable[[], bool] = lambda: False,
+    ) -> None:
         self._name = name
         self._step = step
+        self._has_work = has_work
         self._owner = _this_process.get()
         self._run_lock = threading.Lock()  # If callers race to start it, only one thread runs.
         self._running: threading.Thread | None = None
         self._latest: threading.Thread | None = None
+        self._stopped: threading.Thread | None = None
         self._wake_ups: queue.SimpleQueue[None] = queue.SimpleQueue()
 
     @property
@@ -31,7 +39,9 @@ class DaemonThread:
 
     def start(self) -> None:
         """Start the thread unless it is running."""
-        if self._run_lock.locked() or (self._latest and self._latest.is_alive()):
+        latest = self._latest
+        on_its_way = latest and latest is not self._stopped and latest.is_alive()
+        if on_its_way or self._run_lock.locked():
             return
         thread = threading.Thread(target=self._run, name=self._name, daemon=True)
         try:
@@ -62,5 +72,7 @@ class DaemonThread:
                 with suppress(queue.Empty):
                     self._wake_ups.get(timeout=pause)
         finally:
-            self._running = None
+            self._stopped, self._running = self._running, None
             self._run_lock.release()
+        if not once and _this_process.get() is self._owner and self._has_work():
+            self.start()
