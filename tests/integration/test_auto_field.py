@@ -22,6 +22,7 @@ from django_snowflake.rest_framework import SnowflakeModelSerializer
 from django_snowflake.rest_framework.openapi import SnowflakeAutoSchema
 from tests.autoapp.models import Article, Draft, Label, Page, Remark, Review
 from tests.support.orm import statements, upsert
+from tests.support.router import Router
 from tests.testapp.models import Bookmark, Invoice, Line, Poll, Post
 
 ID = 1541815603606036480
@@ -126,6 +127,14 @@ def test_a_drawn_id_never_overwrites_a_row(database, prepare, write):
     with pytest.raises(IntegrityError), transaction.atomic(database.alias):
         attempt()
     assert Label.objects.get().name == "stored"
+
+
+def test_bulk_create_never_turns_to_a_replica(database, monkeypatch):
+    labels = assign_ids([Label(name="new")])
+    with monkeypatch.context() as patch:
+        patch.setattr(Router, "db_for_read", lambda *args, **hints: "no such replica")
+        Label.objects.bulk_create(labels, ignore_conflicts=True)
+    assert Label.objects.get().pk == labels[0].pk
 
 
 def test_an_upsert_by_key_takes_old_and_new_rows_together(database):

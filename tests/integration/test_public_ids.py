@@ -69,6 +69,12 @@ def test_any_key_comes_back_even_after_bad_input(key, noise):
     assert Story.public_id.decode(Story.public_id.encode(key)) == key
 
 
+@pytest.mark.parametrize("head", ["user_", "xpost_", "post-", ""])
+def test_the_right_digits_after_a_wrong_prefix_are_refused(head):
+    with pytest.raises(InvalidId):
+        Story.public_id.decode(head + POST.removeprefix("post_"))
+
+
 def test_a_rounded_key_has_no_public_id():
     with pytest.raises(InvalidId, match="rounded"):
         Story.public_id.encode(float(KEY))

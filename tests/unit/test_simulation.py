@@ -7,7 +7,13 @@ from random import Random
 import pytest
 
 from django_snowflake.issuing.db.session import Refused
-from django_snowflake.issuing.leases.table import RESERVED, SERVER_ROW, Row, choose_worker
+from django_snowflake.issuing.leases.table import (
+    RESERVED,
+    SERVER_ROW,
+    Row,
+    choose_worker,
+    held_note,
+)
 from tests.support.simulation import TTL_MS, World
 
 
@@ -144,6 +150,23 @@ def test_a_release_gives_back_nothing_from_before_its_window(world):
     start = process.lease.window.start
     process.lease.release(0)
     assert world.pool.table.row(0).reserved_until == start
+
+
+def test_a_lease_starts_after_ids_that_the_last_holder_dated_ahead(world):
+    process, now = world.processes[0], int(world.time)
+    world.pool.table.swap(None, Row(0, now + 200, "", note=held_note(now - 1)))
+    process.beat()
+    assert process.lease.window.start == now + 200
+
+
+def test_a_fence_covers_a_forgotten_lease_although_the_new_clock_is_behind(world):
+    holder = world.processes[0]
+    holder.beat()
+    forgotten_until = holder.lease.window.end
+    world.fail_over(1000)
+    world.database_error = -100
+    holder.beat()
+    assert world.pool.table.row(SERVER_ROW).reserved_until >= forgotten_until
 
 
 def test_a_renewal_that_arrives_late_is_not_lowered(world):
