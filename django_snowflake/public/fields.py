@@ -73,7 +73,7 @@ class PublicIdField(PublicField, _CharField):  # type: ignore[misc,valid-type]
         key = getattr(instance, self.copied_key or "pk")
         return self.encode(key) if type(key) is int else self._of_key(key)
 
-    def __set__(self, instance: models.Model, value: object) -> None:
+    def __set__(self, instance: Any, value: object) -> None:
         if value in (None, "") or value == self.__get__(instance, None):  # full_clean() sets it.
             return
         if not (instance._state.adding and self._names_a_row(value, instance)):

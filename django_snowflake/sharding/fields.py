@@ -7,6 +7,7 @@ from django.utils.functional import cached_property
 from ..core.errors import ShardError
 from ..core.layout import bits_of
 from ..fields import SnowflakeField
+from ..orm.base import Get, Set
 from ..orm.early import LazyId
 from ..postgres.expressions import NextId
 from ..runtime import next_id
@@ -15,7 +16,7 @@ from .guards import check_values
 from .keys import databases
 
 
-class ShardedIdField(SnowflakeField):
+class ShardedIdField(SnowflakeField[Set, Get]):
     """The primary key of a ShardedModel. It holds the shard of the model's `shard_key`."""
 
     public_path = "django_snowflake.sharding.ShardedIdField"
@@ -80,7 +81,7 @@ class AwaitingShard(LazyId):
 
     __slots__ = ("_field",)
 
-    def __init__(self, field: ShardedIdField) -> None:
+    def __init__(self, field: ShardedIdField[Any, Any]) -> None:
         super().__init__(next_id)
         self._field = field
 
