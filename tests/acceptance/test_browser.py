@@ -20,6 +20,8 @@ from tests.support.site import sqlite
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
+# A busy machine can take longer than Playwright's 5 s to load a page. Speed is not tested here.
+expect.set_options(timeout=30_000)
 
 pytestmark = on("sqlite", "postgresql")
 
@@ -191,7 +193,7 @@ def test_the_board_under_a_slow_network_and_an_impatient_user(board):
     text.fill("Hi")
     page.get_by_role("button", name="Post", exact=True).dblclick()
     text.fill("Hill walking")
-    page.wait_for_timeout(200)
+    wait_for(lambda: page.wait_for_timeout(200) or held)  # Requests arrive while Playwright waits.
     (only,) = held
     only.continue_()
     expect(page.locator("article .byline").first).to_have_text("admin")

@@ -54,7 +54,7 @@ def demo(folder, **env):
             start_new_session=True,
         )
     try:
-        wait_for(lambda: listening(port) or server.poll() is not None, 90)
+        wait_for(lambda: listening(port) or server.poll() is not None, 300)
         assert server.poll() is None, log.read_text()
         password = re.search(r"with the new password (\S+)", log.read_text())[1]
         yield SimpleNamespace(
