@@ -39,9 +39,11 @@ class DaemonThread:
 
     def start(self) -> None:
         """Start the thread unless it is running."""
+        if self._run_lock.locked():
+            return
         latest = self._latest
-        on_its_way = latest and latest is not self._stopped and latest.is_alive()
-        if on_its_way or self._run_lock.locked():
+        # Before Python 3.13, is_alive() can raise if two threads call it at once.
+        if latest is not self._stopped and latest in threading.enumerate():
             return
         thread = threading.Thread(target=self._run, name=self._name, daemon=True)
         try:
