@@ -28,7 +28,7 @@ class NotYet(Exception):
     """A source has no block at the moment. Ask again in `seconds`.
 
     `problem` is what to report once `patience` seconds have passed like this. Without one, the
-    present tick is merely used up.
+    wait is short and sure to end, as when the present tick is used up.
     """
 
     def __init__(self, seconds: float, problem: str = "", patience: float = 0.0) -> None:

@@ -2,9 +2,11 @@
 
 import re
 import threading
+import time
 
 import pytest
 from django.db import transaction
+from django.dispatch import receiver
 
 from django_snowflake import next_id, status
 from tests.conftest import on
@@ -103,6 +105,49 @@ def test_with_the_database_down_and_back(site, fault):
         proxy.mode = "open"
         wait_for(lambda: process(lambda: status().ready), 5)  # A hanging attempt has to end first.
         assert process(next_id) > 0
+
+
+@on("postgresql")
+@pytest.mark.parametrize("fault", ["down", "refused"])
+def test_an_earlier_failure_refuses_nobody_once_the_lease_is_granted(site, postgresql, fault):
+    site.snowflake(LEASE_TIMEOUT=1)
+    site.manage("snowflake", "new")
+    name, header = site.database["NAME"], "UPDATE django_snowflake_lease SET token ="
+    process = site.process()
+
+    @process
+    def hold_the_heartbeat_just_after_the_grant():
+        from django_snowflake.issuing.leases.events import Events
+
+        Events.acquired = lambda *args: threading.Event().wait()
+
+    if fault == "down":
+        postgresql.sql(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+    else:
+        postgresql.sql(f"{header} 'unknown'", name)
+    process(seconds_until_refused, next_id)
+    postgresql.sql(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+    postgresql.sql(f"{header} '1'", name)
+    wait_for(lambda: process(lambda: status().seconds_left))
+    assert process(next_id) > 0
+
+
+def test_it_waits_until_the_heartbeat_has_finished_its_step(site):
+    def scenario():
+        from django_snowflake.issuing.sources import from_lease
+        from django_snowflake.signals import lease_acquired
+
+        from_lease.SETTLE_SECONDS = 60
+        finished = []
+
+        @receiver(lease_acquired)
+        def take_a_while(**details):
+            time.sleep(0.2)
+            finished.append(True)
+
+        return next_id() and finished
+
+    assert site.process()(scenario) == [True]
 
 
 @on("postgresql")

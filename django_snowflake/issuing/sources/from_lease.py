@@ -69,8 +69,10 @@ class LeasedSource:
             # The one case in which IDs step back. They come from a new grant, so none repeats.
             after = 0 if self._stepped_back else last.until
             return Block.empty(self._new_source(after), after)
-        if window is None or (self._settling and self._worth_waiting(monotonic)):
+        if window is None:
             raise self._no_window(monotonic)
+        if self._settling and self._worth_waiting(window, monotonic):
+            raise NotYet(POLL_SECONDS)  # The lease is held, so no timeout or old failure applies.
 
         now = monotonic * 1000 + window.clock.offset
         start = present = bits.tick_start(now)
@@ -122,14 +124,12 @@ class LeasedSource:
         in_gap = start < window.gap.stop and start in window.gap
         return window.start <= start and until <= window.end and not in_gap
 
-    def _worth_waiting(self, monotonic: float) -> bool:
+    def _worth_waiting(self, window: Window, monotonic: float) -> bool:
         """Whether to hold back the first ID until the heartbeat has gone to sleep.
 
         uWSGI may fork right after that ID, and a child can hang if a thread was busy then.
         """
-        window = self.lease.window
-        recent = window is not None and monotonic < window.granted_at + SETTLE_SECONDS
-        return recent and not self._heartbeat.is_current
+        return monotonic < window.granted_at + SETTLE_SECONDS and not self._heartbeat.is_current
 
     def is_ready(self) -> bool:
         return self.seconds_left() > 0
