@@ -50,3 +50,21 @@ def test_callers_at_once_can_start_it_again_after_a_thread_that_lost_the_race():
     finally:
         sys.setprofile(None)
     assert wait_for(lambda: steps) == [1]
+
+
+def test_join_waits_for_the_thread_that_takes_up_late_work(monkeypatch):
+    joining, work, join = threading.Event(), ["late"], threading.Thread.join
+    steps = iter([joining.wait, lambda: time.sleep(0.1) or work.clear()])
+
+    def step():
+        next(steps)()
+
+    def note_the_join(thread, timeout):
+        joining.set()
+        join(thread, timeout)
+
+    monkeypatch.setattr(threading.Thread, "join", note_the_join)
+    thread = DaemonThread("test", step, has_work=lambda: bool(work))
+    thread.start()
+    thread.join(30)
+    assert work == []

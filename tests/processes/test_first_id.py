@@ -5,7 +5,7 @@ import threading
 import time
 
 import pytest
-from django.db import transaction
+from django.db import connections, transaction
 from django.dispatch import receiver
 
 from django_snowflake import next_id, status
@@ -31,6 +31,42 @@ def test_inside_a_transaction_that_holds_the_write_lock_and_rolls_back(site):
     worker_id = process(scenario)
     assert process(lambda: app.Post.objects.count()) == 0
     assert site.leases()[worker_id]["state"] == "active"
+
+
+@on()
+def test_where_no_thread_can_start_the_callers_transaction_still_commits(site):
+    site.migrate()
+
+    def scenario():
+        def refuse(thread):
+            raise RuntimeError("can't start new thread")
+
+        threading.Thread.start = refuse
+        with transaction.atomic():
+            app.Post.objects.create(id=1)
+            drawn = next_id()
+        return drawn, list(app.Post.objects.values_list("id", flat=True))
+
+    drawn, stored = site.process()(scenario)
+    assert drawn > 10**18
+    assert stored == [1]
+
+
+def test_a_connection_that_a_receiver_opens_on_the_heartbeats_thread_is_closed(site):
+    def scenario():
+        from django_snowflake.signals import lease_acquired
+
+        opened = []
+
+        @receiver(lease_acquired)
+        def connect(**details):
+            connections["default"].ensure_connection()
+            opened.append(connections["default"])
+
+        next_id()
+        return wait_for(lambda: opened and opened[0].connection is None)
+
+    assert site.process()(scenario) is True
 
 
 @on("sqlite", "postgresql")

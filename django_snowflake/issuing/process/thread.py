@@ -2,6 +2,7 @@
 
 import queue
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -31,6 +32,7 @@ class DaemonThread:
         self._running: threading.Thread | None = None
         self._latest: threading.Thread | None = None
         self._stopped: threading.Thread | None = None
+        self.is_borrowed = False  # Whether a caller's thread took the last step, for want of ours.
         self._wake_ups: queue.SimpleQueue[None] = queue.SimpleQueue()
 
     @property
@@ -48,7 +50,7 @@ class DaemonThread:
         thread = threading.Thread(target=self._run, name=self._name, daemon=True)
         try:
             thread.start()
-        except RuntimeError:  # Python 3.12 starts no thread during exit.
+        except RuntimeError:  # The system has no thread to spare, or Python 3.12 is exiting.
             self._run(once=True)
         else:
             self._latest = thread
@@ -58,15 +60,19 @@ class DaemonThread:
         self._wake_ups.put(None)
 
     def join(self, timeout: float) -> None:
-        for thread in {self._latest, self._running}:
-            if thread and not self.is_current:
-                thread.join(timeout)
+        """Wait for the thread, and for any that it starts as it stops."""
+        deadline = time.monotonic() + timeout
+        joined: set[threading.Thread | None] = set()
+        while not self.is_current and (threads := {self._latest, self._running} - joined):
+            for thread in filter(None, threads):
+                thread.join(max(0, deadline - time.monotonic()))
+            joined |= threads
 
     def _run(self, *, once: bool = False) -> None:
         if not self._run_lock.acquire(blocking=False):
             return
         try:
-            self._running = threading.current_thread()
+            self.is_borrowed, self._running = once, threading.current_thread()
             # gevent's threads are greenlets, and those live on in a forked child.
             while _this_process.get() is self._owner and (pause := self._step()) is not None:
                 if once:

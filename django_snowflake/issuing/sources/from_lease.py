@@ -202,7 +202,9 @@ class LeasedSource:
         else:
             self._failure, self._failures, self._refused_until = "", 0, float("-inf")
             self._waiting_since, self._is_down = None, True
-        self._events.publish(close_connections=self._heartbeat.is_current)
+        # Closing a caller's connections would roll back its transaction, and raise no error.
+        on_own_thread = self._heartbeat.is_current and not self._heartbeat.is_borrowed
+        self._events.publish(close_connections=on_own_thread)
         self._settling = False
         if closing or self.lease.abandoned:
             return None
