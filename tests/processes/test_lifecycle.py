@@ -25,8 +25,7 @@ from django_snowflake import (
 from tests.conftest import on
 from tests.support.process import bare_fork, together
 from tests.support.remote import app, kept
-
-from .test_uniqueness import assert_unique, fork_and_issue
+from tests.support.writers import assert_unique, fork_and_issue
 
 
 def test_logs_signals_and_status(site):

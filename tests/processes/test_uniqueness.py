@@ -1,4 +1,3 @@
-import json
 import os
 import re
 import signal
@@ -10,7 +9,6 @@ from contextlib import suppress
 from datetime import datetime
 from importlib import import_module
 from itertools import chain
-from pathlib import Path
 
 import pytest
 from django.db import connection
@@ -19,7 +17,7 @@ from django_snowflake import WorkerUnavailable, decode, next_id, next_ids, statu
 from tests.conftest import on
 from tests.support.process import RemoteError, bare_fork, seconds_until_refused, together
 from tests.support.remote import app, kept
-from tests.support.writers import assert_unique
+from tests.support.writers import assert_unique, fork_and_issue
 
 
 def insert_on_four_threads():
@@ -34,24 +32,6 @@ def insert_on_four_threads():
 
     with ThreadPoolExecutor(4) as pool:
         return list(pool.map(work, range(4)))
-
-
-def fork_and_issue(fork, children=4, count=5000):
-    pids, ids = [], []
-    for _ in range(children):
-        ids.append(next_id())  # The child inherits a block that is still good.
-        if (pid := fork()) == 0:
-            try:
-                ids = [next_id() for _ in range(count)]
-                Path(f"{os.getppid()}-{len(pids)}.json").write_text(json.dumps(ids))
-            finally:
-                os._exit(0)
-        pids.append(pid)
-        ids += [next_id() for _ in range(count)]
-    for pid in pids:
-        os.waitpid(pid, 0)
-    files = [Path(f"{os.getpid()}-{n}.json") for n in range(children)]
-    return [ids, *(json.loads(file.read_text()) for file in files)]
 
 
 def workers(runs):

@@ -1,9 +1,12 @@
 """Processes that issue IDs without a break, and an audit of what they issued."""
 
+import json
+import os
 import threading
 import time
 from collections import Counter
 from itertools import chain
+from pathlib import Path
 
 from django_snowflake import decode, next_id, next_ids, status
 from tests.support.process import together
@@ -69,6 +72,24 @@ def finish(processes):
     shared = sum(count > 1 for count in owners.values())
     assert not shared, f"{shared} ticks were shared"
     return max(ahead for _, _, ahead in results)
+
+
+def fork_and_issue(fork, children=4, count=5000):
+    pids, ids = [], []
+    for _ in range(children):
+        ids.append(next_id())  # The child inherits a block that is still good.
+        if (pid := fork()) == 0:
+            try:
+                ids = [next_id() for _ in range(count)]
+                Path(f"{os.getppid()}-{len(pids)}.json").write_text(json.dumps(ids))
+            finally:
+                os._exit(0)
+        pids.append(pid)
+        ids += [next_id() for _ in range(count)]
+    for pid in pids:
+        os.waitpid(pid, 0)
+    files = [Path(f"{os.getpid()}-{n}.json") for n in range(children)]
+    return [ids, *(json.loads(file.read_text()) for file in files)]
 
 
 def assert_unique(runs):
