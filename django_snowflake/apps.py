@@ -9,13 +9,14 @@ from django.core.management import CommandError
 from django.db.models.signals import post_migrate, pre_migrate
 
 from . import conf, converters, patches
-from .checks import apis, columns, configuration
+from .checks import columns, configuration
 from .core.errors import WorkerUnavailable
 from .issuing.db.connections import Database
 from .issuing.leases.pool import open_pool
 from .issuing.testruns import note_database_names, under_test
 from .orm import progress, sequences
 from .orm.paths import id_field
+from .orm.public import public_field
 
 
 class SnowflakeConfig(AppConfig):
@@ -39,14 +40,9 @@ class SnowflakeConfig(AppConfig):
             configuration.check_lease_database,
             columns.check_generic_keys,
             columns.check_plain_columns,
-            apis.check_serializers,
-            apis.check_schema_class,
-            apis.check_middleware_order,
-            apis.check_public_ids,
         ):
             checks.register(check, self.name)
-        checks.register(configuration.check_state_dir, self.name, deploy=True)
-        checks.register(configuration.check_ticket_skip, self.name, deploy=True)
+        checks.register(configuration.check_recorded_layout, self.name, checks.Tags.database)
         checks.register(columns.check_real_columns, self.name, checks.Tags.database)
 
         pre_migrate.connect(create_lease_table, sender=self)
@@ -57,13 +53,25 @@ class SnowflakeConfig(AppConfig):
         post_migrate.connect(columns.report_after_migrating, sender=self)
 
         # An optional part is imported only by a project that uses it.
-        keys = (id_field(field) for model in apps.get_models() for field in model._meta.fields)
-        if any(key and key.sharded for key in keys):
+        models = apps.get_models()
+        keys = {key for model in models for field in model._meta.fields if (key := id_field(field))}
+        has_drf = find_spec("rest_framework")  # It works without an entry in INSTALLED_APPS.
+        if has_drf and (keys or conf.read()[0].drf_string_ids):
+            patches.install("an ID field, with DRF")
+            if apps.is_installed("drf_spectacular"):
+                patches.install("an ID field, with drf-spectacular")
+        if any(map(public_field, models)):
+            from .public.checks import check_public_ids
+
+            checks.register(check_public_ids, self.name)
+            if has_drf:
+                patches.install("a public ID, with DRF")
+        if any(key.sharded for key in keys):
             from .sharding.checks import check_sharding
 
             checks.register(check_sharding, self.name)
             patches.install("a sharded model")
-            if apps.is_installed("rest_framework"):
+            if has_drf:
                 patches.install("a sharded model, with DRF")
         if apps.is_installed("django_filters"):
             from .adapters.django_filters import install_filter
@@ -82,8 +90,6 @@ class SnowflakeConfig(AppConfig):
             from .rest_framework.metadata import install_labels
 
             install_labels()  # Adds our fields to the table of types that OPTIONS reports.
-        if conf.read()[0].drf_string_ids:
-            patches.install("DRF_STRING_IDS")
 
 
 def create_lease_table(*, using: str, **kwargs: object) -> None:

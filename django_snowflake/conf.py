@@ -3,7 +3,6 @@
 import difflib
 import os
 import re
-import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -27,23 +26,28 @@ class Config:
     worker_id: int | None
     lease_pool: Sequence[int]
     lease_database: str
+    names_lease_database: bool
     lease_table: str
     lease_ttl: float
     lease_timeout: float
     lease_idle: float | None
     state_dir: Path | None
-    drf_string_ids: bool
+    drf_string_ids: bool | None  # None leaves it to the size of each layout's IDs.
     keep_counting: Mapping[str, str]  # The name of Django's field, for an app or a model.
     shards: tuple[str, ...]  # The database alias of each logical shard.
     ticket_servers: tuple[str, ...]
     ticket_block: int
-    ticket_skip: int | None
+    ticket_skip: int
     public_id_keys: tuple[bytes, ...] = field(repr=False)
 
     @property
     def schema(self) -> str:
         """Where our tables belong on PostgreSQL."""
         return self.lease_table.rpartition(".")[0] or "public"
+
+    @property
+    def state_file(self) -> Path:
+        return Path(self.state_dir or "", f"worker-{self.worker_id}.state")
 
     @cached_property
     def shards_by_database(self) -> dict[str, frozenset[int]]:
@@ -56,6 +60,14 @@ class Problem:
     message: str
     hint: str
     unknown_key: bool = False
+
+
+_NO_STATE_DIR = Problem(
+    'SNOWFLAKE["WORKER_ID"] needs SNOWFLAKE["STATE_DIR"]. Processes that share a worker ID keep '
+    "their IDs apart through one file, so every account on this host has to use the same folder.",
+    "Name a lasting local folder that all of them can write. If this host has issued IDs already, "
+    "name the folder that has its file worker-<ID>.state.",
+)
 
 
 @cache
@@ -97,10 +109,10 @@ def read() -> tuple[Config, list[Problem]]:
             problems.append(Problem(f'SNOWFLAKE["{key}"] is invalid: {error}.', hint))
             return default
 
-    chosen = value("LAYOUT", as_layout, PRESETS["twitter"], "Give a preset's name or a Layout.")
+    chosen = value("LAYOUT", _layout, PRESETS["twitter"], "Give a preset's name or a Layout.")
     chosen = value(
         "EPOCH",
-        lambda raw: replace(chosen, epoch=_epoch(raw)),
+        lambda raw: _with_epoch(chosen, raw),
         chosen,
         'Give a past time, such as "2025-01-01T00:00:00+00:00".',
     )
@@ -110,7 +122,14 @@ def read() -> tuple[Config, list[Problem]]:
         if workers
         else "This layout has no worker bits, so remove the setting."
     )
-    lease_database = value("LEASE_DATABASE", _alias, "default", "Give a key of DATABASES.")
+    named_database = value("LEASE_DATABASE", _alias, None, "Give a key of DATABASES.")
+    lease_database = named_database or "default"
+    ticket_block = value(
+        "TICKET_BLOCK",
+        lambda raw: _integer(raw, range(1, 10**9 + 1)),
+        10_000,
+        "Give a number from 1 to 1000000000.",
+    )
     config = Config(
         layout=chosen,
         worker_id=value("WORKER_ID", lambda raw: _integer(raw, workers), None, within),
@@ -121,6 +140,7 @@ def read() -> tuple[Config, list[Problem]]:
             f'Give a range, or text such as "0-99". {within}',
         ),
         lease_database=lease_database,
+        names_lease_database=named_database is not None,
         lease_table=value(
             "LEASE_TABLE", _table, "django_snowflake_lease", 'Give "table" or "schema.table".'
         ),
@@ -128,7 +148,7 @@ def read() -> tuple[Config, list[Problem]]:
         lease_timeout=value("LEASE_TIMEOUT", _seconds, 5.0, "Give seconds, such as 5."),
         lease_idle=value("LEASE_IDLE", _seconds, None, "Give seconds, such as 120."),
         state_dir=value("STATE_DIR", _folder, None, "Give an absolute path on a local disk."),
-        drf_string_ids=value("DRF_STRING_IDS", _switch, False, "Give True or False."),
+        drf_string_ids=value("DRF_STRING_IDS", _switch, None, "Give True or False."),
         keep_counting=value(
             "KEEP_COUNTING",
             _counters,
@@ -144,22 +164,19 @@ def read() -> tuple[Config, list[Problem]]:
         ticket_servers=value(
             "TICKET_SERVERS", _aliases, (lease_database,), "List 1 to 16 keys of DATABASES."
         ),
-        ticket_block=value(
-            "TICKET_BLOCK",
-            lambda raw: _integer(raw, range(1, 10**9 + 1)),
-            1_000_000,
-            "Give a number from 1 to 1000000000.",
-        ),
+        ticket_block=ticket_block,
         ticket_skip=value(
             "TICKET_SKIP",
             _ticket_skip,
-            None,
-            "Give a whole number from 0 to a million million, such as 100000.",
+            max(1_000_000, 100 * ticket_block),  # Enough for a hundred lost blocks.
+            "Give a whole number from 0 to a million million, such as 1000000.",
         ),
         public_id_keys=value(
             "PUBLIC_ID_KEYS", _secrets, (), "List secrets such as secrets.token_urlsafe(32) makes."
         ),
     )
+    if config.worker_id is not None and config.state_dir is None:
+        problems.append(_NO_STATE_DIR)
     for key in given:
         if key not in known:
             close = difflib.get_close_matches(str(key).upper(), known, n=1)
@@ -168,25 +185,26 @@ def read() -> tuple[Config, list[Problem]]:
     return config, problems
 
 
-def state_dir(config: Config) -> Path:
-    if config.state_dir:
-        return config.state_dir
-    base = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_STATE_HOME")
-    try:
-        return Path(base or Path.home() / ".local" / "state") / "django_snowflake"
-    except RuntimeError:
-        raise ImproperlyConfigured(
-            'This user has no home folder for the state file. Set SNOWFLAKE["STATE_DIR"].'
-        ) from None
-
-
-def _epoch(raw: object) -> int:
+def _with_epoch(layout: Layout, raw: object) -> Layout:
     epoch = to_unix_ms(raw)
     if str(raw).isdecimal() and 0 < epoch < 10**10:
         raise ValueError(f"{raw} is too small for Unix milliseconds; it may be seconds or a date")
     if epoch > time.time() * 1000:
         raise ValueError(f"{raw} is in the future")
-    return epoch
+    return _layout(replace(layout, epoch=epoch))
+
+
+def _layout(raw: Layout | str) -> Layout:
+    layout = as_layout(raw)
+    if (
+        not isinstance(raw, str)
+        and layout.epoch <= time.time() * 1000 < bits_of(layout).first_dated_at
+    ):
+        raise ValueError(
+            "the epoch is so recent that IDs would be as small as a counter's, and so have no "
+            "time; move it back by an hour"
+        )
+    return layout
 
 
 def _integer(raw: object, allowed: range) -> int:
@@ -198,7 +216,7 @@ def _integer(raw: object, allowed: range) -> int:
 
 
 def _ticket_skip(raw: object) -> int:
-    """Read as `snowflake_ticket resume` reads --skip, so that "100,000" will do."""
+    """Read a number that may have thousands separators, such as "100,000"."""
     with suppress(ValueError):
         raw = pasted_id(raw)
     return _integer(raw, range(10**12 + 1))

@@ -55,10 +55,13 @@ class TimeOrderedField(IdField[Set, Get]):
             return messages
         fields = (field for model in apps.get_models() for field in model._meta.local_fields)
         first: object = next((f for f in fields if type(f) is type(self)), self)
-        return [*messages, self._not_installed()] if self is first else messages  # Once is enough.
-
-    def _not_installed(self) -> checks.CheckMessage:
-        raise NotImplementedError
+        error = checks.Error(
+            f"{type(self).__name__} needs the app django_snowflake, which keeps IDs exact in DRF "
+            "and checks that the project's columns can hold them.",
+            hint='Add "django_snowflake" to INSTALLED_APPS.',
+            id="django_snowflake.E003",
+        )
+        return [*messages, error] if self is first else messages  # Once is enough.
 
 
 TimeOrderedField.register_lookup(CreatedAt)
@@ -101,13 +104,6 @@ class SnowflakeField(TimeOrderedField[Set, Get], EarlyIdField[Set, Get]):
         if self._given_layout is not None:
             kwargs["layout"] = self._given_layout
         return name, path, args, kwargs
-
-    def _not_installed(self) -> checks.CheckMessage:
-        return checks.Error(
-            "SnowflakeField needs the app django_snowflake.",
-            hint='Add "django_snowflake" to INSTALLED_APPS.',
-            id="django_snowflake.E003",
-        )
 
 
 class SnowflakeAutoField(TimeOrderedField[Set, Get], models.BigAutoField):
@@ -166,14 +162,6 @@ class SnowflakeAutoField(TimeOrderedField[Set, Get], models.BigAutoField):
         number = super().to_python(value)
         # A form or a fixture must not turn a rounded ID into an exact-looking one.
         return value if isinstance(value, float) and abs(number) > MAX_SAFE_INTEGER else number
-
-    def _not_installed(self) -> checks.CheckMessage:
-        return checks.Warning(
-            "The app django_snowflake is not installed, so nothing checks that the columns and "
-            "APIs of this project can hold 64-bit IDs.",
-            hint='Add "django_snowflake" to INSTALLED_APPS.',
-            id="django_snowflake.W005",
-        )
 
 
 def snowflake_field(field: object) -> TimeOrderedField | None:

@@ -1,6 +1,7 @@
 """JSON that JavaScript reads exactly."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from django.core.serializers.json import DjangoJSONEncoder
 
@@ -14,6 +15,12 @@ class SnowflakeJSONEncoder(DjangoJSONEncoder):
 
     An ID is a plain int, so its size is all there is to go by.
     """
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        # A subclass's default(), or one that is passed in, may return IDs too.
+        default = self.default
+        self.default = lambda o: _exact(default(o))  # type: ignore[method-assign]
 
     def iterencode(self, o: object, _one_shot: bool = False) -> Iterator[str]:
         return super().iterencode(_exact(o), _one_shot)

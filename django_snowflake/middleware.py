@@ -1,6 +1,7 @@
 """Exact IDs in JSON from views that a project does not own."""
 
 import codecs
+import gzip
 import io
 import re
 from collections.abc import Callable
@@ -10,6 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import django
 from asgiref.sync import iscoroutinefunction
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.middleware.gzip import GZipMiddleware
+from django.utils.text import compress_string
 
 from .core.text import MAX_SAFE_INTEGER
 
@@ -85,14 +88,18 @@ class SnowflakeJSONMiddleware(MiddlewareMixin):
         if (
             not isinstance(response, HttpResponse)
             or not _JSON_TYPE.match(response.get("Content-Type", ""))
-            or "Content-Encoding" in response
+            or response.get("Content-Encoding", "gzip") != "gzip"
             or "Content-Range" in response
             or _SCHEMA_TYPE.match(response["Content-Type"])
             or any(getattr(each, "keep_json_numbers", False) for each in marked)
         ):
             return response
-        if (body := _mended(response.content, response.charset)) != response.content:
-            # An ETag stays as it is, as on a 304. One body always becomes the same bytes.
+        is_compressed = "Content-Encoding" in response and bool(response.content)
+        before = gzip.decompress(response.content) if is_compressed else response.content
+        if (body := _mended(before, response.charset)) != before:
+            if is_compressed:
+                body = compress_string(body, max_random_bytes=GZipMiddleware.max_random_bytes)
+            # An ETag stays as it is, as on a 304. One body always becomes the same text.
             response.content = body
             if "Content-Length" in response:
                 response["Content-Length"] = len(body)

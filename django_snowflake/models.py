@@ -4,7 +4,7 @@ from typing import cast
 
 from django.db import models
 
-from .core.layout import DecodedId
+from .core.layout import DecodedId, decode_for_display
 from .fields import SnowflakeField
 from .orm.queryset import SnowflakeQuerySet
 from .orm.saving import assign_ids
@@ -23,6 +23,7 @@ class SnowflakeModel(models.Model):
         abstract = True
 
     @property
-    def decoded_id(self) -> DecodedId:
-        """The creation time, worker and sequence inside `id`."""
-        return cast("SnowflakeField", self._meta.get_field("id")).layout.decode(self.id)
+    def decoded_id(self) -> DecodedId | None:
+        """The parts of `id`, or None if the row has been deleted or a counter gave its key."""
+        layout = cast("SnowflakeField", self._meta.get_field("id")).layout
+        return decode_for_display(layout, self.id)

@@ -82,12 +82,25 @@ PATCHES = {
         )
         for name in ("UniqueValidator", "UniqueTogetherValidator")
     ],
-    "DRF_STRING_IDS": [
+    "an ID field, with DRF": [
+        Patch("rest_framework.fields:Field.bind", "rest_framework.binding", "may_hold_ids", "bind"),
         Patch(
-            "rest_framework.serializers:ModelSerializer.build_field",
-            "rest_framework.serializers",
-            "may_carry_ids",
-            "build_field",
+            "rest_framework.serializers:BaseSerializer.data",
+            "rest_framework.output",
+            "is_first_read",
+            "data",
+        ),
+    ],
+    "an ID field, with drf-spectacular": [
+        Patch(f"drf_spectacular.openapi:AutoSchema._{name}", "rest_framework.spectacular", "", name)
+        for name in ("map_model_field", "map_serializer_field")
+    ],
+    "a public ID, with DRF": [
+        Patch(
+            "rest_framework.generics:GenericAPIView.get_object",
+            "rest_framework.views",
+            "has_lookup",
+            "get_object",
         )
     ],
 }
@@ -99,14 +112,15 @@ def install(cause: str) -> None:
     for patch in PATCHES[cause]:
         owner, _, name = patch.method.rpartition(".")
         module = import_module(f".{patch.module}", __package__)
-        functions = getattr(module, patch.concerns_us), getattr(module, patch.replacement)
-        _replace(resolve_name(owner), name, *functions)
+        concerns_us = getattr(module, patch.concerns_us) if patch.concerns_us else lambda _: True
+        _replace(resolve_name(owner), name, concerns_us, getattr(module, patch.replacement))
 
 
 def _replace(
     owner: type, name: str, concerns_us: Callable[[Any], object], replacement: Callable[..., object]
 ) -> None:
-    original = getattr(owner, name)
+    attribute = getattr(owner, name)
+    original: Any = attribute.fget if isinstance(attribute, property) else attribute
 
     @wraps(original)
     def method(self: object, /, *args: object, **kwargs: object) -> object:
@@ -114,7 +128,7 @@ def _replace(
             return replacement(original, self, *args, **kwargs)
         return original(self, *args, **kwargs)
 
-    setattr(owner, name, method)
+    setattr(owner, name, property(method) if isinstance(attribute, property) else method)
 
 
 def extend_model(model: type, name: str, replacement: Callable[..., object]) -> None:

@@ -60,8 +60,7 @@ class Process(Generator):
         if self.testing:
             return TestSource(layout, _test_worker_id(config), self.used_ticks[layout])
         if config.worker_id is not None:
-            folder = conf.state_dir(config)
-            return FixedSource(layout, config.worker_id, folder, config.lease_timeout)
+            return FixedSource(layout, config.worker_id, config.state_file, config.lease_timeout)
         database = Database(config.lease_database, config.lease_timeout)
         if database.in_memory and only_in_memory():
             return PrivateSource(layout, pool[os.getpid() % len(pool)])

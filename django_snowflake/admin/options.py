@@ -23,9 +23,10 @@ from ..forms import translated
 from ..orm.base import AnyField, IdField
 from ..orm.paths import id_field
 from ..orm.public import public_field
+from ..orm.rounding import may_be_rounded
 from .columns import exact
 from .filters import SnowflakeTimeFilter
-from .search import Pasted, id_search, rounds_others
+from .search import Pasted, id_search
 
 if TYPE_CHECKING:
     from django.contrib.admin.options import BaseModelAdmin
@@ -185,7 +186,7 @@ class SnowflakeAdminMixin(SnowflakeInlineMixin, _ModelAdmin):
     def _warn_of_rounding(self, request: HttpRequest, number: int) -> None:
         # Autocomplete has no page to show a message on.
         is_list = request.GET.get("q") and snowflake_key(self.model)
-        if is_list and rounds_others(number, self.get_queryset(request)):
+        if is_list and may_be_rounded(number, [self.get_queryset(request)]):
             message = _(
                 "JavaScript rounds the ID of another row to this number. If it came through "
                 "JavaScript, copy the ID again from its source, as text."

@@ -90,7 +90,7 @@ class DecodeForm(forms.Form):
         layout = conf.get().layout
         try:
             decoded = layout.decode(pasted_key(text))
-            if decoded.id < bits_of(layout).counters_below:
+            if decoded.id < bits_of(layout).first_dated_id:
                 raise InvalidId("It holds no time.", "timeless")
         except InvalidId as error:
             raise ValidationError(translated(error), code="invalid") from None

@@ -1,8 +1,6 @@
 """Admin search that compares IDs as numbers, so that the index serves it."""
 
-import math
 from contextlib import suppress
-from decimal import Decimal
 
 from django.db import models
 from django.db.backends.base.base import BaseDatabaseWrapper
@@ -10,7 +8,7 @@ from django.db.models.lookups import In
 from django.db.models.sql.compiler import SQLCompiler
 
 from ..core.errors import InvalidId
-from ..core.text import MAX_ID, MAX_SAFE_INTEGER, pasted_id_or_base32, pasted_list
+from ..core.text import pasted_id_or_base32, pasted_list
 from ..orm.base import IdField, Sql
 from ..orm.paths import field_at, path_to_id
 from ..orm.public import PublicField
@@ -29,17 +27,6 @@ class Pasted(models.Lookup):
             with suppress(InvalidId):
                 ids.append(pasted_id_or_base32(text))
         return compiler.compile(In(self.lhs, ids))  # An empty list matches nothing.
-
-
-def rounds_others(number: int, rows: models.QuerySet[models.Model]) -> bool:
-    """Whether a number is what JavaScript makes of the key of one of these rows but its own."""
-    nearest = float(number)
-    # JavaScript prints the fewest digits that tell one float from the next, and then zeros.
-    if number <= MAX_SAFE_INTEGER or number not in (int(nearest), int(Decimal(repr(nearest)))):
-        return False
-    reach = int(math.ulp(nearest)) // 2
-    near = rows.filter(pk__gte=int(nearest) - reach, pk__lte=min(int(nearest) + reach, MAX_ID))
-    return any(float(pk) == nearest and pk != number for pk in near.values_list("pk", flat=True))
 
 
 def id_search(model: type[models.Model], search_field: str) -> str | None:

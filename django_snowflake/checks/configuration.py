@@ -1,5 +1,6 @@
 """Checks of the settings and the installation."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
 from importlib import metadata
@@ -13,9 +14,11 @@ from django.db import connections
 from django.db.models import AutoField
 
 from .. import conf
+from ..core.errors import OtherLayout, WorkerUnavailable
 from ..fields import SnowflakeAutoField, TimeOrderedField, snowflake_key
 from ..issuing.db.connections import Database
-from ..orm.base import IdField
+from ..issuing.sources.layout_change import require_recorded_layout
+from ..issuing.testruns import under_test
 from .summary import summary
 
 NOTICE = timedelta(days=5 * 365.25)
@@ -155,47 +158,31 @@ def check_lease_database(**kwargs: object) -> list[CheckMessage]:
     servers = [
         a for a, kind in kinds.items() if not kind.endswith(("sqlite3", "spatialite", "dummy"))
     ]
-    if database.vendor == "sqlite" and servers:
+    if database.vendor == "sqlite" and servers and not config.names_lease_database:
         return [
-            checks.Warning(
-                f"Leases are kept in a file, but the database {servers[0]!r} is a server. If "
-                "several hosts write to it, each has leases of its own, and they repeat IDs.",
-                hint=f'Set SNOWFLAKE["LEASE_DATABASE"] to {servers[0]!r}.',
-                id="django_snowflake.W010",
+            checks.Error(
+                f"Leases would be kept in an SQLite file, but the database {servers[0]!r} is a "
+                "server. If several hosts write to it, each would have leases of its own, and "
+                "they would repeat IDs.",
+                hint=f'Set SNOWFLAKE["LEASE_DATABASE"] to {servers[0]!r}. If the project runs on '
+                'one host only, you can set it to "default".',
+                id="django_snowflake.E007",
             )
         ]
     return []
 
 
-def check_state_dir(**kwargs: object) -> list[CheckMessage]:
-    config = conf.read()[0]
-    if config.worker_id is None or config.state_dir:
-        return []
-    return [
-        checks.Warning(
-            "WORKER_ID is set but STATE_DIR is not, so each user and each container has a state "
-            "file of its own, and two of them could issue the same IDs.",
-            hint='Set SNOWFLAKE["STATE_DIR"] to a lasting local folder that all of them share.',
-            id="django_snowflake.W002",
-        )
-    ]
-
-
-def check_ticket_skip(**kwargs: object) -> list[CheckMessage]:
+def check_recorded_layout(
+    databases: Sequence[str] | None = None, **kwargs: object
+) -> list[CheckMessage]:
+    """Stop a deploy after which every insert would fail, whichever database it migrates."""
     config, problems = conf.read()
-    if problems or config.ticket_skip is not None or not any(map(_draws_tickets, _fields())):
+    if problems or not databases or under_test():
         return []
-    if all(Database(alias, 0).vendor == "sqlite" for alias in config.ticket_servers):
-        return []
-    return [
-        checks.Warning(
-            "A model has a TicketField, but TICKET_SKIP is not set. After a failover, and so after "
-            "some hosts' planned maintenance, tickets stop until somebody resumes them.",
-            hint='Set SNOWFLAKE["TICKET_SKIP"] to more tickets than a failover could lose.',
-            id="django_snowflake.W013",
-        )
-    ]
-
-
-def _draws_tickets(field: object) -> bool:
-    return isinstance(field, IdField) and hasattr(field, "sequence")
+    try:
+        require_recorded_layout(config)
+    except OtherLayout as error:
+        return [checks.Error(str(error), id="django_snowflake.E013")]
+    except WorkerUnavailable:
+        pass  # This role or host may be unable to read the record, which is no reason to stop.
+    return []

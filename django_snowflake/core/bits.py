@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from random import Random
 
 from .errors import LayoutExhausted
+from .text import MAX_SAFE_INTEGER
 
 PARTS = ("shard", "worker", "sequence")
 UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -37,6 +38,7 @@ class Bits:
         self.end = epoch + self.ticks * tick_ms
         if self.end > LAST_MOMENT:
             raise ValueError("the layout runs past the year 9998; use fewer time bits")
+        self.is_exact_in_javascript = (self.ticks << self.time_shift) - 1 <= MAX_SAFE_INTEGER
         self.epoch_time = to_datetime(epoch)
         self.tick_length = timedelta(milliseconds=tick_ms)
         # The shift and the mask of each part, in the order of DecodedId.
@@ -52,8 +54,11 @@ class Bits:
         self._spread_bits = max(0, self.spread.bit_length() - 1)
         # The highest worker ID is for backdating, and nobody issues live IDs with it.
         self.backdating_worker = self.size["worker"] - 1
-        # A lower key is taken to come from a counter, from before adoption. It holds no time.
-        self.counters_below = min(2**40, 3_600_000 // tick_ms << self.time_shift)
+        # A counter's values would decode to the first moments of the epoch. So keys below 2**40,
+        # or in the first hour if that is less, have no time. The bound is the start of a tick.
+        first_tick = max(1, min(2**40 >> self.time_shift, 3_600_000 // tick_ms))
+        self.first_dated_id = first_tick << self.time_shift
+        self.first_dated_at = epoch + first_tick * tick_ms
         # Lease tables and state files record a layout in this form, so it can never change.
         parts = ",".join(f"{part}:{width}" for part, width in widths.items())
         self.fingerprint = f"{parts};tick:{tick_ms};epoch:{epoch}"

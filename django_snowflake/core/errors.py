@@ -14,6 +14,18 @@ class WorkerUnavailable(SnowflakeError):
     """No ID can be issued safely right now. A later call tries again."""
 
 
+class Refused(WorkerUnavailable):
+    """Waiting will not help: somebody has to change something."""
+
+
+class Unreachable(WorkerUnavailable):
+    """The database is down, or as good as down."""
+
+
+class OtherLayout(Refused):
+    """IDs have been issued in a layout other than that of the settings."""
+
+
 class LayoutExhausted(SnowflakeError):
     """The layout has no tick for the present time."""
 

@@ -169,7 +169,7 @@ def decode_for_display(layout: Layout, value: object) -> DecodedId | None:
         decoded = layout.decode(pasted_id(value))
     except InvalidId:
         return None
-    return decoded if decoded.id >= layout._bits.counters_below else None
+    return decoded if decoded.id >= layout._bits.first_dated_id else None
 
 
 def from_fingerprint(fingerprint: str) -> Layout:

@@ -75,7 +75,7 @@ class BackdateIds(Operation):
             raise SnowflakeError("Backdating needs a layout with worker bits, to keep IDs apart.")
         keys = KeyColumns(connection, stored_models(from_state), model, self.also)
         keys.check_changeable()
-        below = bits_of(layout).counters_below if self.below is None else self.below
+        below = bits_of(layout).first_dated_id if self.below is None else self.below
         self._check_times(model._base_manager.using(connection.alias).filter(pk__lt=below), layout)
         keys.check_widths()
 
@@ -119,9 +119,10 @@ class BackdateIds(Operation):
         return model if self.allow_migrate_model(connection.alias, model) else None
 
     def _check_times(self, rows: models.QuerySet[models.Model], layout: Layout) -> None:
+        earliest = to_datetime(bits_of(layout).first_dated_at)
         faults = {
             "is NULL": ("isnull", True),
-            "is before the epoch": ("lt", as_stored(to_datetime(layout.epoch))),
+            "is too early for the layout": ("lt", as_stored(earliest)),
             "is in the future": ("gt", timezone.now()),
         }
         found = []
@@ -133,7 +134,8 @@ class BackdateIds(Operation):
         if found:
             raise SnowflakeError(
                 f"{self.model_name}.{self.timestamp} {'; it '.join(found)}. Nothing was changed. "
-                "Give those rows a time between the epoch and now."
+                f"Give those rows a time between {earliest:%Y-%m-%d %H:%M:%S} UTC and now. If the "
+                'project has issued no ID yet, you can set an earlier SNOWFLAKE["EPOCH"] instead.'
             )
 
 

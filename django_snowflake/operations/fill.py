@@ -45,7 +45,7 @@ class FillIds(Operation):
     ) -> None:
         connection, quote = schema_editor.connection, schema_editor.quote_name
         field = from_state.apps.get_model(app_label, self.model_name)._meta.get_field(self.name)
-        model, key = field.model, field.model._meta.pk
+        model, keys = field.model, field.model._meta.pk_fields
         if not (isinstance(field, IdField) and field.early):
             raise SnowflakeError(
                 f"{field} issues no IDs. Name a SnowflakeField or TicketField that does."
@@ -54,21 +54,29 @@ class FillIds(Operation):
             return
         # Both statements go by the key alone. Until the new column has statistics, PostgreSQL would
         # serve a test for NULL from that column's index, and read all of it for each row.
-        rows = model._base_manager.using(connection.alias).order_by(key.attname)
-        pairs, column = rows.values_list(key.attname, self.name), quote(str(field.column))
+        rows = model._base_manager.using(connection.alias).order_by(*(k.attname for k in keys))
+        listed = rows.values_list(self.name, "pk", *(key.attname for key in keys))
+        column = quote(str(field.column))
+        same_key = " AND ".join(f"{quote(str(key.column))} = %s" for key in keys)
         update = (
             f"UPDATE {quote(model._meta.db_table)} SET {column} = COALESCE({column}, %s) "
-            f"WHERE {quote(str(key.column))} = %s"
+            f"WHERE {same_key}"
         )
         total, done, told_at = rows.filter(**{self.name: None}).count(), 0, float("-inf")
-        batch = list(pairs[: self.batch_size]) if total else []
+        batch = list(listed[: self.batch_size]) if total else []
         while batch:
-            empty = [key.get_db_prep_value(pk, connection) for pk, value in batch if value is None]
-            values = [(field.default(), pk) for pk in empty]
+            values = [
+                (
+                    field.default(),
+                    *(k.get_db_prep_value(v, connection) for k, v in zip(keys, parts, strict=True)),
+                )
+                for value, _, *parts in batch
+                if value is None
+            ]
             with transaction.atomic(connection.alias), connection.cursor() as cursor:
                 cursor.executemany(update, values)
-            done += len(empty)
-            batch = list(pairs.filter(pk__gt=batch[-1][0])[: self.batch_size])
+            done += len(values)
+            batch = list(listed.filter(pk__gt=batch[-1][1])[: self.batch_size])
             if not batch or time.monotonic() > told_at + PROGRESS_SECONDS:
                 told_at = time.monotonic()
                 progress.report(f"{field}: {done:,} of {total:,} rows filled")

@@ -13,6 +13,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import lookups
 from django.db.models.functions import ExtractYear, TruncDate
 from django.db.models.sql.compiler import SQLCompiler
+from django.db.models.sql.where import WhereNode
 from django.utils import timezone
 
 from ..core.layout import Layout, bits_of
@@ -85,13 +86,13 @@ class CreatedAt(Part):
         **kwargs: object,
     ) -> Sql:
         sql, params = compiler.compile(self.lhs)
-        layout = self.layout
-        tick = divided(connection, sql, 1 << bits_of(layout).time_shift)
-        return datetime_sql(
-            connection,
-            f"({tick} * {layout.tick_ms} + {layout.epoch})",
-            tuple(params),
-            bits_of(layout),
+        bits = bits_of(self.layout)
+        tick = divided(connection, sql, 1 << bits.time_shift)
+        unix_ms = f"({tick} * {bits.tick_ms} + {bits.epoch})"
+        moment, moment_params = datetime_sql(connection, unix_ms, tuple(params), bits)
+        return f"CASE WHEN {sql} >= {bits.first_dated_id} THEN {moment} END", (
+            *params,
+            *moment_params,
         )
 
     @staticmethod
@@ -130,19 +131,33 @@ class OnBareKey(lookups.Lookup):
         bounds = {
             "gte": [(">=", start)],
             "gt": [(">=", end)],
-            "lt": [("<", start)],
-            "lte": [("<", end)],
+            "lt": [(">=", -_FOREVER), ("<", start)],
+            "lte": [(">=", -_FOREVER), ("<", end)],
         }.get(str(self.lookup_name), [(">=", start), ("<", end)])
         key, key_params = compiler.compile(created_at.lhs)
         tests = [_comparison(created_at.layout, *bound) for bound in bounds]
         sql = " AND ".join(f"{key} {operator} %s" for operator, _ in tests)
-        return f"({sql})", tuple(param for _, id_ in tests for param in (*key_params, id_))
+        params = tuple(param for _, id_ in tests for param in (*key_params, id_))
+        if _is_plain_filter(self, compiler.query.where):
+            return f"({sql})", params
+        # For a key without a time the answer has to be NULL and not false. Otherwise exclude()
+        # would turn it into true, and a job that deletes all but the recent rows would delete it.
+        undated = f"{key} < {bits_of(created_at.layout).first_dated_id}"
+        return f"({sql} OR ({undated} AND NULL))", (*params, *key_params)
+
+
+def _is_plain_filter(lookup: OnBareKey, node: object) -> bool:
+    """Return True if the lookup is part of this WHERE clause, and is never negated in it."""
+    if not isinstance(node, WhereNode):
+        return node is lookup
+    return not node.negated and any(_is_plain_filter(lookup, child) for child in node.children)
 
 
 def _comparison(layout: Layout, operator: str, microseconds: int) -> tuple[str, int]:
     """Compare with the first ID from that time on, as a partition's bounds do, if there is one."""
+    bits = bits_of(layout)
     ticks = -((layout.epoch * 1000 - microseconds) // (layout.tick_ms * 1000))
-    first = min(max(ticks, 0), bits_of(layout).ticks) << bits_of(layout).time_shift
+    first = max(min(ticks, bits.ticks) << bits.time_shift, bits.first_dated_id)
     if first > MAX_ID:
         return {">=": ">", "<": "<="}[operator], MAX_ID
     return operator, first

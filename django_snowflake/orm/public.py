@@ -1,6 +1,5 @@
 """Finding the public ID that stands for a key, without importing the part that makes one."""
 
-import threading
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -17,7 +16,6 @@ else:
 
 class PublicField(_Field):
     prefix: str
-    last_lookup: threading.local  # Its `text` is what this thread last gave a query to match.
     copied_key = ""  # In a copy on another model, the column that has the original's key.
 
     def encode(self, key: int) -> str:

@@ -127,6 +127,7 @@ class IdFunction:
         ms = f"(id >> {bits_of(layout).time_shift}) * {layout.tick_ms} + {layout.epoch}"
         # Without a time zone the sum is immutable, so PostgreSQL can inline the function.
         moment = f"(TIMESTAMP 'epoch' + ({ms}) * INTERVAL '1 millisecond') AT TIME ZONE 'UTC'"
+        moment = f"CASE WHEN id >= {bits_of(layout).first_dated_id} THEN {moment} END"
         return [
             (qualified(f"{stem}_created_at", self.schema), "timestamptz", moment),
             *(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from .. import conf
-from ..issuing.db.session import Refused
+from ..core.errors import Refused
 from ..issuing.leases.pool import open_pool
 from ..issuing.leases.table import FUNCTION, MAX_NOTE, RESERVED, row_name, shard_row
 from .function import IdFunction

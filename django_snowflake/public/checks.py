@@ -1,7 +1,8 @@
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.util import find_spec
 
+from django.apps import AppConfig, apps
 from django.core import checks
 from django.db.models import Model
 
@@ -10,6 +11,16 @@ from ..core.text import PREFIX_PATTERN
 from ..orm.paths import id_field, key_chain
 from ..orm.public import PublicField, public_field
 from .codec import NO_KEY, NO_LIBRARY
+
+
+def check_public_ids(
+    app_configs: Sequence[AppConfig] | None = None, **kwargs: object
+) -> list[checks.CheckMessage]:
+    """Check every public ID, since Django runs no check of a private field."""
+    models = [model for model in apps.get_models() if public_field(model)]
+    if app_configs is not None:
+        models = [model for model in models if model._meta.app_config in app_configs]
+    return list(check_fields(models))
 
 
 def check_fields(models: Iterable[type[Model]]) -> Iterator[checks.CheckMessage]:

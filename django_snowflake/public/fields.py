@@ -1,4 +1,4 @@
-import threading
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from django.core.exceptions import FieldError
@@ -8,14 +8,13 @@ from django.utils.functional import cached_property
 from django.utils.translation import gettext_lazy as _
 
 from .. import patches
-from ..core.errors import InvalidId
 from ..core.text import exact_id
 from ..orm.models import adopt
 from ..orm.paths import key_chain
 from ..orm.public import PublicField
 from .codec import Codec
 from .lookups import LOOKUPS
-from .models import save
+from .models import initialize, save
 from .queries import PublicCol, type_for
 
 _CharField = models.CharField[str, str] if TYPE_CHECKING else models.CharField
@@ -30,7 +29,7 @@ class PublicIdField(PublicField, _CharField):  # type: ignore[misc,valid-type]
     description = _("public ID")
 
     def __init__(self, prefix: str, *, verbose_name: Any = description) -> None:
-        self.prefix, self._codec, self.last_lookup = prefix, Codec(prefix), threading.local()
+        self.prefix, self._codec = prefix, Codec(prefix)
         super().__init__(
             verbose_name, editable=False, blank=True, unique=True, serialize=False, default=None
         )
@@ -61,6 +60,8 @@ class PublicIdField(PublicField, _CharField):  # type: ignore[misc,valid-type]
             patches.install("a public ID")
             if not getattr(self, "mti_inherited", False):
                 patches.extend_model(cls, "save", save)
+                if not self.copied_key:
+                    patches.extend_model(cls, "__init__", partial(initialize, self))
         setattr(cls, name, self)
 
     def _of_key(self, key: Any) -> str | None:
@@ -74,25 +75,12 @@ class PublicIdField(PublicField, _CharField):  # type: ignore[misc,valid-type]
         return self.encode(key) if type(key) is int else self._of_key(key)
 
     def __set__(self, instance: Any, value: object) -> None:
-        if value in (None, "") or value == self.__get__(instance, None):  # full_clean() sets it.
-            return
-        if not (instance._state.adding and self._names_a_row(value, instance)):
+        # Model.full_clean() and history tables set it to the value that it has already.
+        if value and self.encode(self.decode(value)) != self.__get__(instance, None):
             raise AttributeError(
-                f"{self.name} is made from the primary key, and cannot be set. Leave it out or, "
-                f"to set the key, use {self.model.__name__}.{self.name}.decode()."
+                f"{self.name} is made from the primary key, and cannot be set. To make a row with "
+                f"a given public ID, pass it to {self.model.__name__}() or to create()."
             )
-
-    def _names_a_row(self, text: object, instance: models.Model) -> bool:
-        """Then the instance is a copy of that row. Otherwise the caller wants this very name."""
-        # get_or_create() sets the same object that it has just looked up. Its row may well exist,
-        # outside the query's filter.
-        if text is getattr(self.last_lookup, "text", None):
-            return False
-        try:
-            key = self.decode(text)
-        except InvalidId:
-            return False
-        return self.model._base_manager.db_manager(instance._state.db).filter(pk=key).exists()
 
     def get_attname_column(self) -> Any:
         return self.name, None

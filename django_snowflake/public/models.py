@@ -8,6 +8,8 @@ from django.core.exceptions import ValidationError
 from django.db import models
 
 from ..core.errors import InvalidId
+from ..orm.base import IdField
+from ..orm.paths import key_chain
 from ..orm.public import PublicField, public_at, public_names, without_public_ids
 
 Original = Callable[..., object]
@@ -50,6 +52,31 @@ def bulk_update(
     **kwargs: Any,
 ) -> object:
     return original(queryset, objs, without_public_ids(fields, queryset.model), *args, **kwargs)
+
+
+def initialize(
+    public: PublicField, original: Original, row: models.Model, /, *args: object, **kwargs: Any
+) -> object:
+    """Give a new instance the primary key that is inside the public ID it was asked to have."""
+    if not (text := kwargs.pop(public.name, None)):
+        return original(row, *args, **kwargs)
+    key, chain = public.decode(text), key_chain(row)
+    names = {"pk", *(field.name for field in chain), *(field.attname for field in chain)}
+    kwargs = {name: v for name, v in kwargs.items() if not (name in names and v is None)}
+    if args or names & kwargs.keys():
+        original(row, *args, **kwargs)
+        given = (getattr(row, field.attname) for field in chain)
+        if chain[-1].to_python(next((v for v in given if v is not None), None)) != key:
+            raise ValueError(
+                f"This {type(row).__name__} was given a primary key and a {public.name} that "
+                "belongs to another. Give only one of the two."
+            )
+        return None
+    original(row, **kwargs, **{chain[-1].attname: key})
+    if isinstance(chain[-1], IdField):
+        # Then save() inserts. If the values were copied from a stored row, it cannot overwrite it.
+        chain[-1].mark_drawn(row, key)
+    return None
 
 
 def save(original: Original, row: models.Model, /, *args: object, **kwargs: Any) -> object:

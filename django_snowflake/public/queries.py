@@ -24,7 +24,6 @@ class KeyAsPublicId(PublicField):
         self.column, self.creation_counter = key.column, public.creation_counter
 
     def decode(self, text: object) -> int:
-        self.public.last_lookup.text = text
         return self.public.decode(text)
 
     def from_db_value(self, value: int | None, *context: object) -> str | None:

@@ -1,9 +1,11 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import cached_property, lru_cache
 from typing import Any, NoReturn
 
-from django.db.models import ForeignObjectRel, ManyToManyField, Model
+from django.db.models import Model, QuerySet
+from django.urls import NoReverseMatch
+from django.utils.translation import gettext as _
 from rest_framework import serializers
 from rest_framework.relations import PKOnlyObject
 
@@ -13,10 +15,13 @@ from ..core.layout import decode_for_display
 from ..core.text import exact_id, pasted_id
 from ..fields import snowflake_field
 from ..forms import translated
+from ..orm.base import IdField
 from ..orm.paths import field_at, id_field, id_field_at, key_chain
 from ..orm.public import PublicField, public_at
+from ..orm.rounding import may_be_rounded
 from ..orm.timestamps import as_stored
 from .schema import ID_SCHEMA, described
+from .sources import id_columns, query_path, source_of
 
 
 def parse(data: object, public: PublicField | None = None, *, pasted: bool = False) -> int:
@@ -29,38 +34,24 @@ def parse(data: object, public: PublicField | None = None, *, pasted: bool = Fal
         raise serializers.ValidationError(translated(error), code="invalid") from None
 
 
-def _source_of(field: Any) -> tuple[Any, str]:
-    """The model of a field's serializer, if it has one, and the path that the field reads."""
-    if isinstance(field.parent, serializers.ManyRelatedField | serializers.ListField):
-        field = field.parent
-    if not hasattr(model := getattr(getattr(field.parent, "Meta", None), "model", None), "_meta"):
-        return None, ""
-    return model, query_path(model, *field.source_attrs)
-
-
-@lru_cache(maxsize=1024)  # A serializer makes its fields again for each request.
-def query_path(model: Any, *attrs: str) -> str:
-    """Attributes as a query would name them, such as "story_set" and "all" as "story"."""
-    names: list[str] = []
-    for attr in attrs:
-        if attr == "all" and names and not field_at(model, attr):
-            continue
-        relations = model._meta.related_objects if hasattr(model, "_meta") else ()
-        names.append(next((r.name for r in relations if r.get_accessor_name() == attr), attr))
-        model = getattr(field_at(model, names[-1]), "related_model", None)
-    return "__".join(names)
-
-
-def _gives_keys(model: Any, path: str) -> bool:
-    field = field_at(model, path)
-    return bool(id_field(field)) or isinstance(field, ManyToManyField | ForeignObjectRel)
+def _refuse_if_rounded(number: int, columns: Iterable[IdField], using: str | None) -> None:
+    """Look at all rows, since the one that was meant may be outside a field's queryset."""
+    for column in columns:
+        key = id_field(column.model._meta.pk) or column
+        aliases = [using] if using and not key.sharded else key.databases(column.model)
+        querysets: Any = (QuerySet(column.model, using=alias) for alias in aliases)
+        if may_be_rounded(number, querysets, column.name):
+            message = _(
+                "JavaScript rounds the ID of another row to this number. Send the ID as a string."
+            )
+            raise serializers.ValidationError(message, code="invalid")
 
 
 @lru_cache
 def _found_on(model: type[Model], *attrs: str) -> tuple[bool, PublicField | None]:
     """Whether the attributes name a model field that gives keys, and the public ID for those."""
     path = query_path(model, *attrs)
-    return _gives_keys(model, path), public_at(model, path)
+    return bool(id_columns(model, path)), public_at(model, path)
 
 
 def key_of_row(row: dict[str, Any], model: type[Model]) -> Any:
@@ -78,20 +69,25 @@ class SnowflakeIdField(serializers.Field):  # type: ignore[type-arg]
 
     @cached_property
     def _public(self) -> PublicField | None:
-        if isinstance(self.parent, SnowflakeRelatedField):
+        if isinstance(self.parent, SnowflakeRelatedField | IdSlugRelatedField):
             return self.parent._public
-        return public_at(*_source_of(self))
+        return public_at(*source_of(self))
 
     @cached_property
     def _encoder(self) -> PublicField | None:
         """None also where the source is the public ID itself, whose value is text already."""
-        return None if isinstance(field_at(*_source_of(self)), PublicField) else self._public
+        return None if isinstance(field_at(*source_of(self)), PublicField) else self._public
 
     def to_internal_value(self, data: object) -> int | str:
-        if isinstance(self.parent, SnowflakeRelatedField):
-            return parse(data, self.parent._public_for_input())
-        key = parse(data, public := self._public)
-        return public.encode(key) if public and not self._encoder else key
+        model, path, using = *source_of(self), None
+        if isinstance(self.parent, SnowflakeRelatedField | IdSlugRelatedField):
+            rows = self.parent.get_queryset()
+            model, using = getattr(rows, "model", None), getattr(rows, "_db", None)
+            path = getattr(self.parent, "slug_field", "pk")
+        key = parse(data, public := public_at(model, path))
+        if not isinstance(data, str):
+            _refuse_if_rounded(key, id_columns(model, path), using)
+        return public.encode(key) if public and public is field_at(model, path) else key
 
     def to_representation(self, value: Any) -> str:
         return public.encode(value) if (public := self._encoder) else str(value)
@@ -149,12 +145,12 @@ class SnowflakeRelatedField(serializers.PrimaryKeyRelatedField):  # type: ignore
     @cached_property
     def _public(self) -> PublicField | None:
         model = getattr(self.queryset, "model", None)
-        return public_at(model, "pk") if model else public_at(*_source_of(self))
+        return public_at(model, "pk") if model else public_at(*source_of(self))
 
     @cached_property
     def _goes_by_rows(self) -> bool:
         """Whether only the rows can tell their model, as with a property or get_queryset()."""
-        known = hasattr(self.queryset, "model") or _gives_keys(*_source_of(self))
+        known = hasattr(self.queryset, "model") or id_columns(*source_of(self))
         return not known and isinstance(self.pk_field, SnowflakeIdField)
 
     def _public_for_input(self) -> PublicField | None:
@@ -189,24 +185,51 @@ class SnowflakeRelatedField(serializers.PrimaryKeyRelatedField):  # type: ignore
         super().fail(key, **kwargs)
 
 
-@described(ID_SCHEMA)
 class IdSlugRelatedField(serializers.SlugRelatedField):  # type: ignore[type-arg]
-    """A relation whose to_field is a secondary ID column."""
+    """A relation that names its row by an ID column, as a foreign key with to_field does."""
+
+    related_model: Any
+    pk_field: SnowflakeIdField
+
+    @cached_property
+    def _public(self) -> PublicField | None:
+        return public_at(self.related_model, str(self.slug_field))
 
     def to_internal_value(self, data: object) -> object:
-        return super().to_internal_value(str(parse(data)))
+        return super().to_internal_value(str(self.pk_field.to_internal_value(data)))
 
     def to_representation(self, obj: object) -> str:
-        return str(super().to_representation(obj))
+        return self.pk_field.to_representation(super().to_representation(obj))
+
+    def fail(self, key: str, **kwargs: Any) -> NoReturn:
+        if "value" in kwargs and self._public:
+            kwargs["value"] = self._public.encode(kwargs["value"])  # DRF would print the key.
+        super().fail(key, **kwargs)
+
+
+class PublicLinkField(serializers.HyperlinkedRelatedField):  # type: ignore[type-arg]
+    """A link by public ID. The URL's parameter may be named after that, or be DRF's usual pk."""
+
+    def get_url(self, *args: Any, **kwargs: Any) -> str | None:
+        try:
+            return super().get_url(*args, **kwargs)
+        except NoReverseMatch:
+            self.lookup_url_kwarg = "pk"
+            return super().get_url(*args, **kwargs)
+
+    def get_object(self, view_name: str, view_args: Any, view_kwargs: Any) -> Any:
+        view_kwargs = {self.lookup_url_kwarg: view_kwargs.get("pk"), **view_kwargs}
+        return super().get_object(view_name, view_args, view_kwargs)
 
 
 @described({"type": "array", "items": {}})
 class CompositeKeyField(serializers.ReadOnlyField):
     """A composite primary key as a list, in which the IDs are strings."""
 
-    def __init__(self, model: type[Model]) -> None:
-        super().__init__()
-        self._parts = [(id_field(f), public_at(model, f.name)) for f in model._meta.pk_fields]
+    @cached_property
+    def _parts(self) -> list[tuple[object, PublicField | None]]:
+        parts = field_at(*source_of(self)).fields
+        return [(id_field(part), public_at(part.model, part.name)) for part in parts]
 
     def to_representation(self, value: tuple[Any, ...]) -> list[object]:
         return [

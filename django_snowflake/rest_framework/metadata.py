@@ -18,9 +18,7 @@ def install_labels() -> None:
 
 def _is_id_string(field: object) -> bool:
     field = getattr(field, "pk_field", None) or field
-    return isinstance(field, SnowflakeIdField | IdSlugRelatedField) and not isinstance(
-        field, NumericIdField
-    )
+    return isinstance(field, SnowflakeIdField) and not isinstance(field, NumericIdField)
 
 
 def _schema(field: object) -> dict[str, str]:

@@ -16,6 +16,7 @@ from ..orm.paths import field_at, id_field, id_field_at
 from ..orm.public import PublicField, public_at, public_field
 from .fields import key_of_row, parse
 from .schema import id_schema
+from .views import model_of
 
 M = TypeVar("M", bound=Model)
 Row = TypeVar("Row")
@@ -87,12 +88,6 @@ def _refuse(request: Request, name: str, fault: str) -> NoReturn:
     if name in (term.strip().lstrip("-") for term in asked.split(",")):
         raise ValidationError({api_settings.ORDERING_PARAM: [message]})
     raise ImproperlyConfigured(message)
-
-
-def model_of(view: object) -> Any:
-    """The model that a view is about, as far as that can be told without a request."""
-    meta = getattr(getattr(view, "serializer_class", None), "Meta", None)
-    return getattr(getattr(view, "queryset", None), "model", getattr(meta, "model", None))
 
 
 class SnowflakeRangeFilter(BaseFilterBackend):

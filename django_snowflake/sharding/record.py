@@ -16,9 +16,9 @@ from itertools import groupby
 from django.db import connections
 
 from .. import conf
-from ..core.errors import ShardError
+from ..core.errors import ShardError, Unreachable
 from ..issuing.db.connections import Database
-from ..issuing.db.session import Session, Unreachable
+from ..issuing.db.session import Session
 from ..issuing.testruns import under_test
 from .keys import shard_map, shards_of
 

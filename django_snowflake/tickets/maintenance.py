@@ -6,12 +6,11 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from ..conf import Config
-from ..core.text import MAX_ID
-from ..issuing.db.session import Refused
-from .failover import move_on, moving_on
+from ..core.errors import Refused
+from .failover import after_any_skip
 from .server import Server
 from .stored import fields_by_sequence, highest
-from .table import FORMAT, ORIGIN, RETIRED, ROSTER, VACANT, Place, Row, TicketDatabase, TicketTable
+from .table import FORMAT, ORIGIN, RETIRED, ROSTER, VACANT, Place, Row, TicketDatabase
 
 
 def highest_by_sequence(names: Sequence[str] = ()) -> dict[str, int]:
@@ -29,43 +28,21 @@ def known_sequences(config: Config) -> set[str]:
     return names
 
 
-def advance(config: Config, highest_values: dict[str, int], *, resume: bool) -> set[str]:
-    """Take every server past the highest_values, and return the sequences that had to move."""
+def advance(config: Config, highest_values: dict[str, int], *, create: bool) -> set[str]:
+    """Take every server past the highest_values, and return the sequences that had to move.
+
+    With `create`, a sequence gets its row even at 0, so that it starts at 1 in spite of any skip.
+    """
+    moved = set()
     with ExitStack() as stack:
         tables = [stack.enter_context(Server(a, config).open()) for a in config.ticket_servers]
-        return {
-            name
-            for table in tables
-            for name in highest_values
-            if table.advance(name, highest_values[name], _note(table, name) if resume else None)
-        }
-
-
-def _note(table: TicketTable, name: str) -> str | None:
-    """The note that resumes a sequence. One that is running keeps its own."""
-    is_running = table.row(name) and name not in table.stopped()
-    return None if is_running else table.identity().text
-
-
-def resume(config: Config, skip: int) -> dict[str, list[str]]:
-    """Restart what a failover or a restore has stopped. Returns the sequences of each server."""
-    resumed = {}
-    for alias in config.ticket_servers:
-        with TicketDatabase(alias, config.lease_timeout).table() as table:
-            if not (stopped := table.stopped()):
-                continue
-            high_waters, names = table.high_waters(), set(stopped) - {ORIGIN}
-            if ORIGIN in stopped:  # The whole row of a field's sequence may have been lost.
-                names |= set(fields_by_sequence()) - set(high_waters)
-            targets = {
-                name: max(high_waters.get(name, 0), stored) + skip * len(config.ticket_servers)
-                for name, stored in (highest_by_sequence(sorted(names)) if names else {}).items()
-            }
-            if used_up := [name for name, above in targets.items() if above >= MAX_ID]:
-                raise Refused(f"That would use up the sequence {used_up[0]!r}. Skip fewer numbers.")
-            move_on(table, table.identity(), targets | {ORIGIN: 0})
-            resumed[alias] = sorted(names)
-    return resumed
+        for table in tables:
+            after_any_skip(table, config, table.check_unchanged)
+            for name, above in highest_values.items():
+                note = table.origin().note if create and not table.row(name) else None
+                if table.advance(name, above, note):
+                    moved.add(name)
+    return moved
 
 
 def reconfigure(config: Config, retired: Sequence[str], *, force: bool) -> list[int]:
@@ -107,17 +84,10 @@ def reconfigure(config: Config, retired: Sequence[str], *, force: bool) -> list[
                 "counted is unknown. Name it with --retire ALIAS or, if it is lost, add --force."
             )
 
-        if not force and (behind := [alias for alias in tables if tables[alias].stopped()]):
-            raise Refused(
-                f"The database {behind[0]!r} has been failed over or restored, so how far it "
-                "counted is unknown. Run `manage.py snowflake_ticket resume` with it in the list, "
-                "or add --force."
-            )
-
         highest_values = Counter(highest_by_sequence())
         for table in (table for table in tables.values() if table.header()):
-            if not table.stopped():  # It may have restarted since the last ticket, and owe a skip.
-                moving_on(table, config, table.check_unchanged)
+            # It may have been failed over since its last ticket, and owe a skip.
+            after_any_skip(table, config, table.check_unchanged)
             highest_values |= Counter(table.high_waters() | {ORIGIN: table.origin().high_water})
         for alias in listed:
             for name, above in highest_values.items():

@@ -13,10 +13,9 @@ from dataclasses import replace
 from functools import partial
 
 from ..conf import Config
-from ..core.errors import WorkerUnavailable
-from ..issuing.db.session import Refused
+from ..core.errors import Refused, WorkerUnavailable
 from ..issuing.process.thread import DaemonThread
-from .failover import moving_on
+from .failover import after_any_skip
 from .table import FORMAT, ROSTER, VACANT, Place, Row, TicketDatabase, TicketTable
 
 RECONFIGURE = "stop every process and run `manage.py snowflake_ticket reconfigure`"
@@ -49,11 +48,11 @@ class Server:
     def take(self, name: str, size: int, above: int, granted: int) -> range:
         with self.open() as table:
             attempt = partial(table.take, name, self.place, size, above, granted)
-            return moving_on(table, self._config, attempt)
+            return after_any_skip(table, self._config, attempt)
 
     def check_can_grant(self) -> None:
         with self.open() as table:
-            moving_on(table, self._config, table.check_can_grant)
+            after_any_skip(table, self._config, table.check_can_grant)
 
     def _take_place(self, table: TicketTable) -> bool:
         """Returns whether this call gave a blank server its place."""

@@ -4,7 +4,7 @@ A number is granted once, because an acknowledged swap of `high_water` from old 
 this server's numbers between the two, and no two servers have the same position.
 
 A server that has lost writes cannot know how far it had counted. So it grants nothing more until
-it has skipped ahead, by TICKET_SKIP or at an operator's command (see failover.py).
+it has skipped ahead, by TICKET_SKIP (see failover.py).
 """
 
 from __future__ import annotations
@@ -15,11 +15,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from .. import conf
-from ..core.errors import WorkerUnavailable
+from ..core.errors import Refused, WorkerUnavailable
 from ..core.text import MAX_ID
 from ..issuing.db.connections import Database
-from ..issuing.db.identity import Identity, Loss
-from ..issuing.db.session import Refused, Session
+from ..issuing.db.identity import Identity
+from ..issuing.db.session import Session
 
 FORMAT = 1
 TABLE = "django_snowflake_ticket"
@@ -153,16 +153,10 @@ class TicketTable:
             ):
                 self.swap(rows.get(name), new)
 
-    def stopped(self) -> list[str]:
-        """The sequences that have probably lost writes. ORIGIN stands for any that has no row."""
-        rows = self.rows()
-        found = losses(self.identity(), rows) if rows else {}
-        return [name for name, loss in found.items() if loss == Loss.LIKELY]
-
     def check_unchanged(self) -> None:
         identity, rows = self.identity(), self.rows()
-        if found := losses(identity, rows):
-            raise Forgetful(self.alias, max(found, key=lambda name: name != ORIGIN))
+        if changed_sequences(identity, rows):
+            raise SkipNeeded
         self.record_marks(identity, rows)
 
     def check_can_grant(self) -> None:
@@ -182,8 +176,8 @@ class TicketTable:
             rows = self.rows(name, ORIGIN, *MARKS)
             origin = rows[ORIGIN] = rows.get(ORIGIN) or self.origin()
             old = rows.get(name)
-            if (name if old else ORIGIN) in losses(identity, rows):
-                raise Forgetful(self.alias, name)
+            if (name if old else ORIGIN) in changed_sequences(identity, rows):
+                raise SkipNeeded
             self.record_marks(identity, rows)
             # A sequence without a row may have lost it, so it too skips what the others have.
             high_water = old.high_water if old else origin.high_water and above + origin.high_water
@@ -210,15 +204,8 @@ class TicketTable:
                 return above > before.high_water
 
 
-class Forgetful(Refused):
-    def __init__(self, alias: str, name: str) -> None:
-        numbers = "numbers" if name == ORIGIN else f"numbers of {name!r}"
-        super().__init__(
-            f"The ticket server {alias!r} has been failed over or restored, so it may have "
-            f"forgotten {numbers} that it gave out. Run `manage.py snowflake_ticket "
-            "resume --skip N`, with an N above how many it can have lost, or 0 if it lost none. "
-            'With SNOWFLAKE["TICKET_SKIP"], it does that by itself.'
-        )
+class SkipNeeded(Exception):
+    """The server may have lost writes, and grants nothing until it has skipped ahead."""
 
 
 def is_sequence(name: str) -> bool:
@@ -231,14 +218,14 @@ def recorded_identity(rows: Mapping[str, Row], name: str) -> Identity:
     return Identity(rows[name].note or rows[ORIGIN].note, marks)
 
 
-def losses(identity: Identity, rows: Mapping[str, Row]) -> dict[str, Loss]:
-    """Those of these sequences that may have lost writes, with ORIGIN for any that has no row."""
+def changed_sequences(identity: Identity, rows: Mapping[str, Row]) -> dict[str, set[str]]:
+    """Say what has changed since each sequence was written. ORIGIN stands for any without a row."""
     found = {
-        name: identity.loss_since(recorded_identity(rows, name))
+        name: identity.changes_since(recorded_identity(rows, name))
         for name, row in rows.items()
         if (is_sequence(name) or name == ORIGIN) and (row.note or ORIGIN in rows)
     }
-    return {name: loss for name, loss in found.items() if loss}
+    return {name: changes for name, changes in found.items() if changes}
 
 
 def _used_up(name: str) -> Refused:

@@ -17,6 +17,7 @@ from tests.support.example import database_env, demo
 from tests.support.remote import app
 from tests.support.servers import free_port, listening, program, wait_for
 from tests.support.site import sqlite
+from tests.support.web import running
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
@@ -307,3 +308,41 @@ def test_two_tabs_of_the_sharded_admin_keep_to_their_own_databases(site, new_dat
         expect(first.locator(".success")).to_contain_text("113 photos")
         browser.close()
     assert process(lambda: sharded.stored(app.Photo)) == [0, 127]
+
+
+ROUND_TRIP = """async () => {
+  const send = (post) => fetch("/comments/", {
+    method: "POST", headers: {"Content-Type": "application/json"}, body: JSON.stringify({post}),
+  });
+  const echoed = [], asNumbers = [];
+  for (const post of await (await fetch("/posts/")).json()) {
+    const comment = await (await send(post.id)).json();
+    echoed.push((await (await fetch(`/comments/${comment.id}/`)).json()).post);
+    const answer = await send(Number(post.id));
+    asNumbers.push(answer.ok ? (await answer.json()).post : answer.status);
+  }
+  return [echoed, asNumbers];
+}"""
+
+
+def test_plain_serializers_and_no_setting_keep_ids_exact(site):
+    site.models("commented")
+    site.install("urls.py", "plain_api_urls")
+    contrib = ["django.contrib.auth", "django.contrib.contenttypes"]
+    site.settings(
+        INSTALLED_APPS=[*contrib, "rest_framework", "django_snowflake", "app"],
+        ROOT_URLCONF="urls",
+        ALLOWED_HOSTS=["127.0.0.1"],
+    )
+    site.migrate()
+    keys = site.process()(
+        lambda: [str(p.pk) for p in app.Post.objects.bulk_create(app.Post() for _ in range(150))]
+    )
+    port = free_port()
+    with running(site, f"django-admin runserver --noreload {port}"), sync_playwright() as driver:
+        wait_for(lambda: listening(port), 120)
+        page = driver.chromium.launch(executable_path=program("chromium"), args=QUIET).new_page()
+        page.goto(f"http://127.0.0.1:{port}/")
+        echoed, as_numbers = page.evaluate(ROUND_TRIP)
+    assert echoed == keys
+    assert all(answer in (400, key) for answer, key in zip(as_numbers, keys, strict=True))

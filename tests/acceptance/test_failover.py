@@ -84,30 +84,34 @@ def test_worker_ids_come_back_into_a_small_pool_before_the_fence(cluster):
 
 
 @on_each_server
-def test_a_ticket_server_that_has_forgotten_stops_until_it_is_resumed(cluster):
+def test_a_ticket_server_that_has_forgotten_goes_on_above_all_that_it_issued(cluster):
     site = cluster.site
-    site.snowflake(TICKET_BLOCK=1, LEASE_TIMEOUT=1)
     process = site.process()
-    process(next_tickets, "t", 8)
+    issued = process(next_tickets, "t", 8)
     cluster.lag()
-    assert process(next_tickets, "t", 32)[-1] == 40
+    issued += process(next_tickets, "t", 50_000)
     assert process(next_ticket, "lost") == 1
     cluster.lose()
-    for asking, name in [(process, "t"), (site.process(), "t"), (site.process(), "lost")]:
-        with pytest.raises(RemoteError, match=r"failed over.*snowflake_ticket resume --skip"):
-            asking(next_ticket, name)
-    assert "resume" in site.refusal("snowflake_ticket", "reconfigure")
+    assert max(issued) < site.process()(next_ticket, "t") < 1_001_000
+    assert site.process()(next_ticket, "lost") == 1_000_001
+    site.manage("snowflake_ticket", "sync", "new", "--above", 0)
+    assert site.process()(next_ticket, "new") == 1
 
-    site.manage("snowflake_ticket", "sync", "lost", "--above", 100)
-    assert site.process()(next_ticket, "lost") == 101
-    site.manage("snowflake_ticket", "resume", "--skip", 0)  # Too few, as one process can tell.
-    with pytest.raises(RemoteError, match="failed over"):
-        process(next_ticket, "t")
-    assert "1,000 numbers further on in t" in site.manage(
-        "snowflake_ticket", "resume", "--skip", "1,000"
-    )
-    assert site.process()(next_ticket, "t") == 1041
-    assert "No ticket server has stopped" in site.manage("snowflake_ticket", "resume", "--skip", 5)
+
+@on_each_server
+def test_a_ticket_server_that_the_last_release_left_stopped_goes_on(cluster):
+    site = cluster.site
+    site.snowflake(TICKET_BLOCK=1, LEASE_TIMEOUT=2)
+    old = site.process(**release_env(site, "1.2"))
+    old(next_tickets, "t", 8)
+    cluster.lag()
+    assert old(next_tickets, "t", 32)[-1] == 40
+    cluster.lose()
+    with pytest.raises(RemoteError, match="failed over or restored"):
+        old(next_ticket, "t")
+    assert site.process()(next_ticket, "t") == 1_000_009
+    time.sleep(0.2)  # A server that has failed is passed over for a moment.
+    assert old(next_ticket, "t") == 1_000_010
 
 
 def test_a_dead_synchronous_standby_is_named_and_strands_one_backend_at_most(cluster):
@@ -128,7 +132,7 @@ def test_a_dead_synchronous_standby_is_named_and_strands_one_backend_at_most(clu
 
 
 @pytest.mark.parametrize("kind", [Postgres, MariaDB])
-@pytest.mark.parametrize("version", ["1.0", "1.1"])
+@pytest.mark.parametrize("version", ["1.2"])
 def test_processes_of_an_earlier_release_share_the_tables(cluster, version):
     site = cluster.site
     released = release_env(site, version)

@@ -2,6 +2,7 @@
 
 import json
 import time
+from itertools import pairwise
 
 import pytest
 
@@ -9,14 +10,13 @@ from django_snowflake import decode, next_id
 from django_snowflake.tickets import next_ticket, next_tickets
 from tests.support import hosted, writers
 from tests.support.id_function import install
-from tests.support.process import RemoteError, together
+from tests.support.process import together
 from tests.support.releases import release_env
 from tests.support.servers import MariaDB, MySQL, Postgres
 from tests.support.site import Site
 
 FENCED = "To keep clear of forgotten leases"
 SKIPPED = "may have lost writes, and skipped"
-MAY_REPEAT = "tickets may repeat"
 
 
 def limit(cluster, revoked):
@@ -58,17 +58,14 @@ def test_neon_works_wakes_unnoticed_and_has_its_restore_noticed(tmp_path):
         hosted.set_branch(server, "b" * 32)
         restored = site.process()
         assert is_dated_ahead(restored)
-        with pytest.raises(RemoteError, match="failed over or restored"):
-            restored(next_ticket, "t")
-        site.manage("snowflake_ticket", "resume", "--skip", 10)
-        assert site.process()(next_ticket, "t") == 13
+        assert restored(next_ticket, "t") == 1_000_003
 
 
 @pytest.mark.parametrize("revoked", ["pg_walfile_name", "pg_control_system"])
 def test_a_failover_is_noticed_without_the_timeline(cluster, revoked):
     site = cluster.site
     limit(cluster, revoked)
-    site.snowflake(LEASE_POOL="0", TICKET_BLOCK=1, TICKET_SKIP=100)
+    site.snowflake(LEASE_POOL="0", TICKET_BLOCK=1)
     assert site.process()(next_tickets, "t", 16)[-1] == 16
     assert {sign["goes_by"] for sign in signs(site).values()} == {"the server's start time"}
     cluster.lag()
@@ -78,21 +75,30 @@ def test_a_failover_is_noticed_without_the_timeline(cluster, revoked):
     stalled = started(site)
     cluster.lose()
     ticks = stalled(lambda: [time.sleep(0.002) or next_id() >> 12 for _ in range(200)])
-    assert stalled(next_ticket, "t") == 117
+    assert stalled(next_ticket, "t") == 1_000_017
     assert not set(ticks) & set(writers.ticks(old[0]))
     assert FENCED in stalled.log + old[0].log
 
 
-def test_without_the_timeline_a_restart_stops_no_ticket_and_says_what_is_unguarded(cluster):
+def test_a_server_that_restarts_whenever_it_wakes_does_not_use_up_32_bits(cluster):
     site = cluster.site
     limit(cluster, hosted.WAL_FUNCTIONS)
     site.snowflake(TICKET_BLOCK=1)
-    assert site.process()(next_ticket, "t") == 1
-    assert MAY_REPEAT in site.manage("snowflake", "doctor")
+    process = site.process()
+    tickets = [process(next_ticket, "t")]
     cluster.primary.restart()
-    processes = site.processes(3)
-    assert sorted(together(processes, next_ticket, "t")) == [2, 3, 4]
-    assert sum(process.log.count(MAY_REPEAT) for process in processes) == 1
+    tickets.append(process(next_ticket, "t"))
+    for _ in range(275):  # To us, each of these is a restart.
+        cluster.primary.sql(
+            "UPDATE django_snowflake_ticket SET high_water = 0 WHERE name = '#started'",
+            cluster.name,
+        )
+        tickets.append(process(next_ticket, "t"))
+    skips = [after - before - 1 for before, after in pairwise(tickets)]
+    assert skips == [1_000_000] * 269 + [10_000] * 7
+    assert (2**31 - tickets[-1]) // skips[-1] > 180_000
+    cluster.primary.sql("VACUUM FULL django_snowflake_ticket", cluster.name)  # Not just a restart.
+    assert process(next_ticket, "t") == tickets[-1] + 1_000_001
 
 
 @pytest.mark.parametrize("owner_first", [True, False])
@@ -165,7 +171,7 @@ def test_truncating_and_restoring_the_data_is_noticed(cluster):
 
 
 @pytest.mark.parametrize("kind", [Postgres, MariaDB])
-def test_with_ticket_skip_a_server_moves_on_once_however_many_race(cluster):
+def test_a_server_skips_once_however_many_race(cluster):
     site = cluster.site
     site.snowflake(TICKET_BLOCK=1, TICKET_SKIP="1,000")
     survivor = site.process()
@@ -177,7 +183,6 @@ def test_with_ticket_skip_a_server_moves_on_once_however_many_race(cluster):
     assert sorted(together(racers, next_ticket, "t")) == list(range(1009, 1015))
     assert site.process()(lambda: [next_ticket("idle"), next_ticket("lost")]) == [1002, 1001]
     assert sum(process.log.count(f"{SKIPPED} 1000") for process in racers) == 1
-    assert "No ticket server has stopped" in site.manage("snowflake_ticket", "resume", "--skip", 5)
 
 
 def test_racing_processes_skip_once_for_a_new_start_time_and_outlast_a_dead_claim(cluster):
@@ -196,22 +201,19 @@ def test_racing_processes_skip_once_for_a_new_start_time_and_outlast_a_dead_clai
 
 
 @pytest.mark.parametrize("kind", [MariaDB, MySQL])
-def test_optimize_table_stops_no_ticket_but_a_restore_does(cluster):
+def test_a_restore_and_optimize_table_each_skip_once(cluster):
     site, server = cluster.site, cluster.primary
-    site.snowflake(TICKET_BLOCK=1, LEASE_TIMEOUT=2)
+    site.snowflake(TICKET_BLOCK=1, TICKET_SKIP=100)
     assert site.process()(next_ticket, "t") == 1
     server.dump(cluster.name)
-    time.sleep(1.1)  # A table's creation time is in whole seconds.
-    server.sql("OPTIMIZE TABLE django_snowflake_ticket", cluster.name)
     assert site.process()(next_ticket, "t") == 2
-    time.sleep(1.1)
+    time.sleep(1.1)  # A table's creation time is in whole seconds.
     server.restore(cluster.name)
-    for _ in ("before a restart", "after it"):
-        with pytest.raises(RemoteError, match="failed over or restored"):
-            site.process()(next_ticket, "t")
-        server.restart()
+    server.restart()
+    assert site.process()(next_tickets, "t", 2) == [102, 103]
+    time.sleep(1.1)
     server.sql("OPTIMIZE TABLE django_snowflake_ticket", cluster.name)
-    assert "failed over or restored" in site.refusal("snowflake", "doctor")
+    assert site.process()(next_tickets, "t", 2) == [204, 205]
 
 
 def test_a_restart_leaves_the_timeline_on_record_and_minds_no_used_up_sequence(cluster):
@@ -222,11 +224,10 @@ def test_a_restart_leaves_the_timeline_on_record_and_minds_no_used_up_sequence(c
     site.manage("snowflake_ticket", "sync", "spent", "--above", 2**63 - 1)
     limit(cluster, "pg_control_system")
     cluster.primary.restart()
-    assert site.process()(next_ticket, "t") == 2
+    assert site.process()(next_ticket, "t") == 1_000_002
     cluster.lag()
     cluster.lose()
-    with pytest.raises(RemoteError, match="failed over or restored"):
-        owner(next_ticket, "t")
+    assert owner(next_ticket, "t") == 2_000_003
 
 
 def test_a_server_that_is_replaced_after_a_restart_skips_first(cluster):

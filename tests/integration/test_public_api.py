@@ -1,4 +1,3 @@
-import re
 from base64 import b64encode
 
 import django_filters
@@ -9,18 +8,18 @@ from django.http import HttpResponse
 from django.test.utils import isolate_apps
 from django.urls import NoReverseMatch, reverse
 from drf_spectacular.generators import SchemaGenerator
-from rest_framework import filters, generics, serializers
+from rest_framework import filters, generics, routers, serializers, viewsets
 from rest_framework.test import APIClient
+from taggit.models import Tag
 
 from django_snowflake import rest_framework as snowflake
 from django_snowflake import to_base32
 from django_snowflake.adapters.django_filters import SnowflakeIdFilter
-from django_snowflake.checks.apis import check_public_ids
 from django_snowflake.models import SnowflakeModel
 from django_snowflake.public import PublicIdField
 from django_snowflake.testing import assert_no_raw_keys
-from tests.publicapp.models import Cover, Serial, Story, Writer
-from tests.testapp.models import WideTaggedItem
+from tests.publicapp.models import Cover, Jacket, Serial, Story, Writer
+from tests.testapp.models import Photo, WideTaggedItem
 
 pytestmark = [pytest.mark.django_db, pytest.mark.urls("tests.publicapp.urls")]
 
@@ -287,62 +286,83 @@ def test_the_helper_finds_each_form_of_a_key(writer):
         assert_no_raw_keys(HttpResponse(), [])
 
 
-def test_ways_around_a_public_id_are_warned_of():
-    assert check_public_ids() == []
-    meta = type("Meta", (), {"model": Story, "fields": "__all__", "id_str": True})
-    body = {"Meta": meta, "created": snowflake.SnowflakeCreatedAtField()}
-    serializer = type("Leaky", (snowflake.SnowflakeModelSerializer,), body)
-    view = type("ByKey", (generics.RetrieveAPIView,), {"serializer_class": serializer})
-    assert leaks_of(serializer, view) == ["id_str", "These", "These"]
+def plain(model, declared=None, base=serializers.ModelSerializer, **meta):
+    options = type("Meta", (), {"model": model, "fields": "__all__"} | meta)
+    return type("Plain", (base,), {"Meta": options, **(declared or {})})
 
 
-def leaks_of(*classes, part=lambda warning: warning.msg.split()[0]):
-    try:
-        return [part(warning) for warning in check_public_ids()]
-    finally:
-        for each in classes:
-            each.__qualname__ = "<locals>"  # Out of later tests' checks.
+@pytest.mark.parametrize("options", [{}, {"LAYOUT": "js53"}, {"DRF_STRING_IDS": False}])
+def test_any_serializer_hides_raw_keys(settings, options):
+    settings.SNOWFLAKE = settings.SNOWFLAKE | options
+    writer = Writer.objects.create()
+    story, mine = Story.objects.create(writer=writer), writer.public_id
+    story.readers.add(writer)
+    expected = {"id": story.public_id, "title": "", "writer": mine, "readers": [mine]}
+    assert plain(Story)(story).data == expected
+
+    class Brief(serializers.Serializer):
+        id = serializers.IntegerField()
+
+    declared = {
+        "writer": serializers.PrimaryKeyRelatedField(queryset=Writer.objects.all()),
+        "dotted": serializers.IntegerField(source="writer.id", read_only=True),
+        "column": serializers.ReadOnlyField(source="writer_id"),
+        "text": serializers.CharField(source="writer.pk", read_only=True),
+        "slug": serializers.SlugRelatedField("id", source="writer", queryset=Writer.objects.all()),
+        "readers": serializers.PrimaryKeyRelatedField(many=True, read_only=True),
+        "nested": Brief(source="writer", read_only=True),
+    }
+    by_hand = plain(Story, declared, fields=[*declared])
+    sent = dict.fromkeys(declared, mine) | {"readers": [mine], "nested": {"id": mine}}
+    assert by_hand(story).data == sent
+    assert by_hand(data=sent).is_valid()
+    gone = Writer(pk=1541815603606036480)
+    for wrong in (writer.pk, str(writer.pk), gone.public_id):
+        incoming = by_hand(data={"writer": wrong, "slug": wrong})
+        assert (incoming.is_valid(), set(incoming.errors)) == (False, {"writer", "slug"})
+        assert str(gone.pk) not in str(incoming.errors)
 
 
-@pytest.mark.parametrize("layout", ["twitter", "js53"])
-def test_raw_keys_that_are_declared_by_hand_are_warned_of(settings, layout):
-    settings.SNOWFLAKE = settings.SNOWFLAKE | {"LAYOUT": layout}
-
-    def made(model, **declared):
-        meta = type("Meta", (), {"model": model, "fields": list(declared) or ["object_id"]})
-        return type("Made", (snowflake.SnowflakeModelSerializer,), {"Meta": meta, **declared})
-
-    by_hand = made(
-        Story,
-        writer=serializers.PrimaryKeyRelatedField(queryset=Writer.objects.all()),
-        readers=serializers.PrimaryKeyRelatedField(many=True, read_only=True),
-        dotted=serializers.IntegerField(source="writer.id"),
-        column=serializers.ReadOnlyField(source="writer_id"),
-        sound=snowflake.SnowflakeRelatedField(source="writer", read_only=True),
-        text=serializers.CharField(source="writer.public_id"),
-        key=snowflake.SnowflakeIdField(source="writer.id"),
+def test_a_generic_relation_leaves_out_a_key_that_has_a_public_id():
+    tag = Tag.objects.create(name="t")
+    hidden, shown = (
+        WideTaggedItem.objects.create(content_object=model.objects.create(), tag=tag)
+        for model in (Story, Photo)
     )
-    found = leaks_of(
-        by_hand, made(WideTaggedItem), part=lambda w: re.findall(r"Made\.(\w+)", w.msg)
-    )
-    assert found == [["writer", "readers", "dotted", "column"], ["object_id"]]
+    sent = plain(WideTaggedItem, fields=["object_id"])([hidden, shown], many=True).data
+    assert sent == [{}, {"object_id": str(shown.object_id)}]
 
 
-def test_the_hint_for_a_key_that_is_a_link_works(rf):
-    cover = Cover.objects.create(story=Story.objects.create())
-    meta = type("Meta", (), {"model": Cover, "fields": ["story"]})
-    serializer = type("Covers", (snowflake.SnowflakeModelSerializer,), {"Meta": meta})
-    body = {"serializer_class": serializer, "queryset": Cover.objects.all()}
-    view = type("ByKey", (generics.RetrieveAPIView,), body)
-    (view.lookup_field,) = re.findall('"(.*)"', check_public_ids()[0].hint)
-    assert leaks_of(view) == []
-    response = view.as_view()(rf.get("/"), **{view.lookup_field: cover.story.public_id})
-    assert response.data == {"story": cover.story.public_id}
+@pytest.mark.parametrize(
+    ("model", "lookup"), [(Story, "pk"), (Story, "id"), (Cover, "pk"), (Story, "jacket")]
+)
+def test_a_view_finds_its_row_by_public_id_and_never_by_the_raw_key(rf, model, lookup):
+    story = Story.objects.create()
+    Cover.objects.create(story=story)
+    named = Jacket.objects.create(story=story) if lookup == "jacket" else story
 
+    class View(generics.RetrieveAPIView):
+        lookup_field, serializer_class = lookup, serializers.Serializer
 
-def test_the_hint_for_a_lookup_by_a_reverse_relation():
-    body = {"queryset": Story.objects.all(), "lookup_field": "jacket"}
-    view = type("ByJacket", (generics.RetrieveAPIView,), body)
-    assert leaks_of(view, part=lambda warning: warning.hint) == [
-        'Set lookup_field = "jacket__public_id".'
+        def get_queryset(self):
+            return model.objects.all()
+
+    found = [
+        View.as_view()(rf.get("/"), **{lookup: value}).status_code
+        for value in (named.public_id, story.pk, str(story.pk))
     ]
+    assert found == [200, 404, 404]
+
+
+def test_hyperlinks_work_with_a_view_that_names_no_lookup_field(settings, client, writer):
+    linked = plain(Story, base=serializers.HyperlinkedModelSerializer, fields=["url", "writer"])
+    router = routers.SimpleRouter()
+    for model, kind in ((Story, linked), (Writer, plain(Writer))):
+        body = {"queryset": model.objects.all(), "serializer_class": kind}
+        router.register(model._meta.model_name, type("Set", (viewsets.ModelViewSet,), body))
+    settings.ROOT_URLCONF = tuple(router.urls)
+    link = f"http://testserver/writer/{writer.public_id}/"
+    made = client.post("/story/", {"writer": link}).json()
+    assert made["url"] == f"http://testserver/story/{Story.objects.get().public_id}/"
+    assert client.get(made["url"]).json()["writer"] == link
+    assert client.get(link).json() == {"id": writer.public_id}

@@ -19,9 +19,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from django_snowflake import InvalidId, conf, to_base32
-from django_snowflake.checks import apis
 from django_snowflake.models import SnowflakeModel
-from django_snowflake.public import PublicIdField
+from django_snowflake.public import PublicIdField, checks
 from tests.publicapp.models import Archived, Cover, Receipt, Serial, Story, Writer
 from tests.settings import PUBLIC_ID_KEY
 from tests.support.docs import ROOT, blocks
@@ -87,7 +86,7 @@ def test_it_has_no_column_and_follows_the_key(database):
     story.full_clean()
     assert repr(story) == f"<Story: Story object ({POST})>"
     with pytest.raises(AttributeError, match="cannot be set"):
-        Story(public_id=POST)
+        Story().public_id = Story.public_id.encode(1)
     for model in (Story, Writer, Serial, Archived, Receipt):
         row, other = model.objects.create(), model.objects.create()
         assert model.objects.get(public_id=row.public_id) == row
@@ -230,7 +229,7 @@ def test_bad_declarations_are_reported_once(monkeypatch):
         abstract = type("Meta", (), {"abstract": True})
         base = model("Base", SnowflakeModel, public_id=PublicIdField("base"), Meta=abstract)
         model("Left", base), model("Right", base)
-    monkeypatch.setattr(apis, "apps", registry)
+    monkeypatch.setattr(checks, "apps", registry)
     assert sorted(f"{e.obj.model.__name__}: {e.msg}" for e in reported("E012")) == [
         "First: 'Bad prefix' cannot be a prefix.",
         "First: This model has a public ID already.",

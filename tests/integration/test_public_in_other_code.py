@@ -6,17 +6,18 @@ import pytest
 from django.contrib import admin
 from django.core.exceptions import FieldError
 from django.core.management import call_command
-from django.db import models
+from django.db import IntegrityError, models, transaction
 from django.db.models import Count, OuterRef, Subquery, Value
 from django.db.models.functions import Cast, Coalesce, Concat, JSONObject
 from django.test.utils import isolate_apps
 from model_bakery import baker
 from ninja import ModelSchema
 
+from django_snowflake import InvalidId
 from django_snowflake.fields import SnowflakeField
 from django_snowflake.postgres import NextId
 from django_snowflake.public import PublicIdField
-from tests.publicapp.models import Essay, Jacket, Serial, Story, Writer
+from tests.publicapp.models import Essay, Jacket, Receipt, Serial, Story, Writer
 
 pytestmark = [pytest.mark.django_db, pytest.mark.urls("tests.publicapp.urls")]
 
@@ -40,8 +41,9 @@ def test_loops_over_the_fields(model):
         row.title = "updated"
         assert model.objects.bulk_update([row], names) == 1
         assert model.objects.get().title == "updated"
-    copy = model.objects.create(**{name: getattr(row, name) for name in names})
-    assert model.objects.get(public_id=copy.public_id) == copy != row
+    # A copy of every field asks for a public ID that is taken, and must not overwrite its row.
+    with pytest.raises(IntegrityError), transaction.atomic():
+        model(**{name: getattr(row, name) for name in names}).save()
 
 
 @pytest.mark.parametrize("model", [Story, Jacket])
@@ -63,25 +65,44 @@ def test_update_says_that_it_has_no_column():
         Story.objects.update(title="new", public_id=row.public_id)
 
 
+@pytest.mark.parametrize("model", [Story, Serial, Writer, Receipt])
+def test_every_way_of_creating_gives_the_public_id_that_was_asked_for(model):
+    ways = [
+        lambda text: model(public_id=text).save(),
+        lambda text: model.objects.create(public_id=text, pk=None),
+        lambda text: model.objects.get_or_create(public_id=text),
+        lambda text: model.objects.update_or_create(public_id=text),
+        lambda text: model.objects.get_or_create(pk__lt=0, defaults={"public_id": text}),
+        lambda text: model.objects.create(public_id=text, id=str(model.public_id.decode(text))),
+    ]
+    if model is not Serial:  # Django cannot bulk-create a child.
+        ways.append(lambda text: model.objects.bulk_create([model(public_id=text)]))
+    asked = [model.public_id.encode(KEY + n) for n in range(len(ways))]
+    for way, text in zip(ways, asked, strict=True):
+        way(text)
+    assert [row.public_id for row in model.objects.order_by("pk")] == asked
+
+
 def test_a_row_is_never_made_under_another_name_than_the_one_asked_for():
-    saved, other = Story.objects.create(), Story.objects.create()
-    with pytest.raises(AttributeError, match="cannot be set"):
-        Story.objects.get_or_create(public_id=Story.public_id.encode(KEY))
+    saved, other = Story.objects.create(), Story.objects.create(writer=Writer.objects.create())
     for scoped in (Story.objects.filter(title="mine"), Serial.objects.all()):
         for method in (scoped.get_or_create, scoped.update_or_create):
-            with pytest.raises(AttributeError, match="cannot be set"):
+            with pytest.raises(IntegrityError):
                 method(public_id=saved.public_id)
-    with pytest.raises(AttributeError, match="cannot be set"):
-        Story.objects.get_or_create(public_id=saved.public_id, title="mine")
+    with pytest.raises(IntegrityError):
+        Story.objects.get_or_create(
+            public_id=saved.public_id, writer__public_id=other.writer.public_id
+        )
+    for key in ({"pk": KEY}, {"id": KEY}):
+        with pytest.raises(ValueError, match="belongs to another"):
+            Story.objects.create(public_id=saved.public_id, **key)
+    with pytest.raises(ValueError, match="belongs to another"):
+        Jacket.objects.create(story=saved, public_id=Jacket.public_id.encode(other.pk))
+    with pytest.raises(InvalidId):
+        Story.objects.get_or_create(public_id="post_mistyped")
     with pytest.raises(AttributeError, match="cannot be set"):
         saved.public_id = other.public_id
     assert Story.objects.count() == 2
-
-
-def test_a_row_that_was_found_by_its_public_id_can_be_copied_twice():
-    row = Story.objects.get(public_id=Story.objects.create().public_id)
-    values = {"public_id": row.public_id}
-    assert len({row.public_id, *(Story.objects.create(**values).public_id for _ in "12")}) == 3
 
 
 def test_a_models_own_save_gets_the_callers_set():

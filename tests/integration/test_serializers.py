@@ -8,7 +8,6 @@ from django_snowflake.rest_framework import (
     SnowflakeModelSerializer,
     SnowflakeRelatedField,
 )
-from tests.support.remote import app
 from tests.testapp.models import (
     Author,
     Bookmark,
@@ -141,23 +140,6 @@ def test_hyperlinked(post):
 def test_id_str(post):
     data = serializer(Post, ["id", "author"], id_str=True)(post).data
     assert list(data.items()) == [("id", ID), ("id_str", str(ID)), ("author", str(ID + 1))]
-
-
-def test_plain_serializers_change_only_with_the_switch(post, site):
-    assert serializer(Post, ["id"], serializers.ModelSerializer)(post).data == {"id": ID}
-    site.snowflake(DRF_STRING_IDS="True")
-    site.models("thread")
-
-    def scenario():
-        from rest_framework.serializers import ModelSerializer
-
-        class Existing(ModelSerializer):
-            class Meta:
-                model, fields = app.Post, "__all__"
-
-        return Existing(app.Post(id=1, parent_id=2)).data
-
-    assert site.process()(scenario) == {"id": "1", "parent": "2"}
 
 
 def test_a_composite_key_is_a_list():

@@ -4,13 +4,15 @@ from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
-from django.db.models import Count, F, Max
+from django.db.models import Count, F, Max, Q
 from django.db.models.functions import Now, TruncDay
 from django.utils import timezone
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from django_snowflake import Layout, decode
+from django_snowflake.core.layout import PRESETS, bits_of
+from tests.autoapp.models import Label
 from tests.testapp.models import Comment, DiscordMessage, Event, Order, Poll, Post, Quiz
 
 ZONE = ZoneInfo("America/Sao_Paulo")  # Its clocks used to change at midnight.
@@ -68,7 +70,7 @@ def test_lookups_agree_with_decode(database, name, request):
         values, of = VALUES[part]
         value = data.draw(st.tuples(values, values) if lookup == "range" else values)
         found = Post.objects.filter(**{f"id__created_at{part}__{lookup}": value})
-        expected = {i for i in ids if COMPARISONS[lookup](of(decode(i).created_at), value)}
+        expected = {i for i in ids if i and COMPARISONS[lookup](of(decode(i).created_at), value)}
         assert {post.id for post in found} == expected
 
     with timezone.override(ZONE):
@@ -155,3 +157,44 @@ def test_naive_times_are_those_of_a_plain_column(database, settings, zone):
     assert list(Event.objects.filter(id__created_at__month=1).order_by("id")) == list(
         Event.objects.filter(created_at__month=1).order_by("id")
     )
+
+
+@pytest.mark.parametrize("layout", PRESETS)
+def test_a_key_that_a_counter_gave_has_no_time(database, settings, layout):
+    settings.SNOWFLAKE = {"LAYOUT": layout}
+    bits = bits_of(PRESETS[layout])
+    counted, first = [-1, 1, 50, 2**31 - 1, bits.first_dated_id - 1], bits.first_dated_id
+    moment, now = PRESETS[layout].decode(first).created_at, timezone.now()
+    for model in (Label, Post):
+        names = [{"name": str(key)} if model is Label else {} for key in (*counted, first)]
+        model.objects.bulk_create(
+            model(id=key, **name) for key, name in zip((*counted, first), names, strict=True)
+        )
+        rows = model.objects.order_by("id")
+        assert [row.decoded_id for row in rows] == [None] * 5 + [decode(first)]
+        assert list(rows.values_list("id__created_at", flat=True)) == [None] * 5 + [moment]
+        keys = rows.values_list("id", flat=True)
+        assert list(keys.filter(id__created_at__isnull=True)) == counted
+        long_ago = datetime(1969, 1, 1, tzinfo=UTC)
+        for lookup, value in [
+            ("lt", now),
+            ("lte", now),
+            ("lt", Now()),
+            ("gt", long_ago),
+            ("range", (long_ago, now)),
+            ("date", moment.date()),
+            ("date__lte", now.date()),
+            ("year__lt", 3000),
+            ("month__gte", 1),
+        ]:
+            condition = Q(**{f"id__created_at__{lookup}": value})
+            assert list(keys.filter(condition)) == [first], lookup
+            assert list(keys.exclude(condition)) == [], lookup
+        assert list(keys.exclude(id__created_at__gte=now)) == [first]
+        assert list(keys.filter(id__created_at__lt=moment)) == []
+
+
+def test_a_deleted_row_has_no_decoded_id(database):
+    for row in (Post.objects.create(), Label.objects.create()):
+        row.delete()
+        assert row.decoded_id is None

@@ -6,9 +6,10 @@ from datetime import datetime, timedelta
 import pytest
 from django.apps import apps
 from django.core.management import call_command
-from django.db import connection
+from django.db import connection, migrations, models
 
 from django_snowflake import Layout, decode
+from django_snowflake.fields import SnowflakeField
 from django_snowflake.operations import BackdateIds, FillIds, backdated_id
 from tests.conftest import on
 from tests.support.blog import INTACT, change, fill, ids_by_title, relations
@@ -124,6 +125,30 @@ def test_adding_a_column_to_a_populated_table(site):
     assert filled == sorted(set(filled))
 
 
+@on()
+def test_filling_a_model_with_a_composite_key(site):
+    site.models("plain")
+    key = [("tenant", models.IntegerField()), ("uuid", models.UUIDField())]
+    fields = [("pk", models.CompositePrimaryKey("tenant", "uuid")), *key]
+    code = SnowflakeField(primary_key=False, null=True, unique=True)
+    rows = ", ".join(f"({n % 3}, '{n:032}')" for n in range(7))
+    site.migration(
+        "0001_initial",
+        migrations.CreateModel("Line", [*fields, ("code", code)]),
+        migrations.RunSQL(f"INSERT INTO app_line (tenant, uuid) VALUES {rows}"),
+        FillIds("line", "code", batch_size=2),
+    )
+    assert "7 of 7 rows filled" in site.manage("migrate")
+
+    def codes():
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT code FROM app_line ORDER BY tenant, uuid")
+            return [code for (code,) in cursor.fetchall()]
+
+    filled = site.process()(codes)
+    assert (len(filled), filled) == (7, sorted(set(filled)))
+
+
 def test_filling_is_silent_at_verbosity_0(site):
     change(site, early=False)
     site.migrate()
@@ -211,7 +236,8 @@ def test_backdating_refuses_up_front_or_changes_nothing(site):
         app.Vote.objects.create(poll=app.Poll.objects.create(post_ptr_id=1), post_number=1)
 
     named = (
-        r"NULL in the rows 1, 2, .*10 and 2 more; .* epoch in the rows 13; .* future in the rows 14"
+        "NULL in the rows 1, 2, .*10 and 2 more; "
+        ".* early for the layout in the rows 13; .* future in the rows 14"
     )
     with pytest.raises(RemoteError, match=named):
         process(migrate)

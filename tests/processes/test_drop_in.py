@@ -78,7 +78,7 @@ def test_the_counter_stays_and_removing_the_line_goes_back_to_it(blog, vendor):
     blog.settings(
         DEFAULT_AUTO_FIELD=AUTO_FIELD, INSTALLED_APPS=["django.contrib.contenttypes", "app"]
     )
-    assert blog.try_manage("check").stderr.count("W005") == 1  # It works without the app.
+    assert blog.refusal("check").count("E003") == 1
     snowflake = blog.process()(lambda: app.Post.objects.create().id)
     blog.settings(DEFAULT_AUTO_FIELD=BIG_AUTO_FIELD)
     assert "No changes detected" in blog.manage("makemigrations")
@@ -159,37 +159,6 @@ def test_a_column_that_migrations_take_for_wide_is_named_with_its_cure(blog, ven
         blog.next_migration(migrations.RunSQL(re.findall(r"(ALTER TABLE .*?)[.;]", output)))
     blog.manage("migrate")
     assert "no issues" in blog.manage("check", "--database", "default")
-
-
-@pytest.mark.slow
-def test_ids_that_drf_would_send_as_numbers_are_warned_of(site):
-    def warnings():
-        output = site.try_manage("check").stderr
-        assert output.count("W008") <= 1
-        return sorted(re.findall(r"urls\.(\w+) \((.*?)\)", output)), "W009" in output
-
-    change(site, early=False)
-    site.install("urls.py", "numeric_api_urls")
-    site.settings(
-        ROOT_URLCONF="urls",
-        REST_FRAMEWORK={"DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema"},
-    )
-    assert warnings() == ([], False)
-    site.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
-    assert warnings() == (
-        [("ByHand", "parent, key"), ("Liked", "object_id"), ("Supply", "id, tags")],
-        True,
-    )
-    assert re.search("js53.*DRF_STRING_IDS.* breaks", site.try_manage("check").stderr)
-    site.settings(MIDDLEWARE=["django_snowflake.middleware.SnowflakeJSONMiddleware"])
-    assert warnings() == ([], True)
-    site.settings(MIDDLEWARE=[])
-    site.snowflake(LAYOUT="js53")
-    assert warnings() == ([], False)
-    site.snowflake(LAYOUT=None, DRF_STRING_IDS=True)
-    ours = "django_snowflake.rest_framework.openapi.SnowflakeAutoSchema"
-    site.settings(REST_FRAMEWORK={"DEFAULT_SCHEMA_CLASS": ours})
-    assert warnings() == ([("ByHand", "parent, key")], False)
 
 
 @on()
@@ -360,14 +329,4 @@ def test_a_package_that_inserts_by_itself_is_warned_of(site):
     site.write("pgbulk/__init__.py", "")
     assert names(site.try_manage("check").stderr, "W014") == (1, {"app.Post"})
     site.settings(HAS_DEFAULT=True)
-    assert "no issues" in site.manage("check")
-
-
-def test_a_schema_class_of_the_projects_own_is_kept(site):
-    own = "from drf_spectacular.openapi import AutoSchema\nclass Own(AutoSchema): pass\n"
-    site.write("own.py", own)
-    site.settings(REST_FRAMEWORK={"DEFAULT_SCHEMA_CLASS": "own.Own"})
-    (cure,) = re.findall(r"class Schema\(own.Own, .*?\)", site.try_manage("check").stderr)
-    site.write("mended.py", f"import own, django_snowflake.rest_framework.openapi\n{cure}: pass")
-    site.settings(REST_FRAMEWORK={"DEFAULT_SCHEMA_CLASS": "mended.Schema"})
     assert "no issues" in site.manage("check")

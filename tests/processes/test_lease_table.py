@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import time
 
@@ -183,8 +184,25 @@ def test_changing_a_state_file_to_a_layout_with_lower_ids(site):
 
 
 @on("postgresql")
-def test_leases_in_a_file_beside_a_server_are_warned_of(site):
+def test_leases_in_a_file_beside_a_server_have_to_be_asked_for(site):
     site.settings(DATABASES={"default": sqlite(site.folder / "db"), "data": site.database})
-    assert "django_snowflake.W010" in site.try_manage("check").stderr
-    site.snowflake(LEASE_DATABASE="data")
-    assert "no issues" in site.manage("check")
+    assert "django_snowflake.E007" in site.refusal("migrate")
+    for alias in ("data", "default"):
+        site.snowflake(LEASE_DATABASE=alias)
+        assert "no issues" in site.manage("check")
+
+
+@on("sqlite", "postgresql")
+@pytest.mark.parametrize("options", [{}, {"WORKER_ID": 7}, {"LEASE_DATABASE": "leases"}])
+def test_a_layout_that_changes_after_the_first_id_stops_the_deploy(site, options):
+    site.settings(DATABASES={"default": site.database, "leases": sqlite(site.folder / "leases")})
+    site.snowflake(LAYOUT="js53", **options)
+    site.migrate()
+    site.snowflake(LAYOUT="twitter")
+    site.migrate()
+    site.manage("snowflake", "new")
+    site.snowflake(LAYOUT="js53")
+    for command in (["migrate"], ["check", "--database", "default"]):
+        assert re.search("E013.*Restore LAYOUT.*snowflake change-layout", site.refusal(*command))
+    site.manage("snowflake", "change-layout", "--noinput", "--allow-lower-ids")
+    site.migrate()

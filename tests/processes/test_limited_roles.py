@@ -6,7 +6,6 @@ import pytest
 
 from django_snowflake import next_id, status
 from django_snowflake.tickets import next_ticket
-from tests.conftest import on
 from tests.support.hosted import confined_role, limited_role
 from tests.support.process import RemoteError
 from tests.support.site import sqlite
@@ -100,15 +99,3 @@ def test_only_another_database_uses_public_for_want_of_the_schema(site, sql):
     site.snowflake(TICKET_SERVERS="tickets")
     site.manage("snowflake_ticket", "init")
     assert sql(TABLES) == [("public.django_snowflake_ticket",)]
-
-
-@on("sqlite", "postgresql")
-def test_check_deploy_asks_for_ticket_skip_on_a_server(site, vendor):
-    def warns():
-        return "W013" in site.try_manage("check", "--deploy").stderr
-
-    assert not warns()
-    site.models("order")
-    assert warns() == (vendor == "postgresql")
-    site.snowflake(TICKET_SKIP=0)
-    assert not warns()

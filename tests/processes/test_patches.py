@@ -11,7 +11,9 @@ from tests.support import sharded
 from tests.support.docs import ROOT
 from tests.support.site import sqlite
 
-KEY, PUBLIC, SHARDED = "an ID field", "a public ID", "a sharded model"
+KEY, PUBLIC = "an ID field", "a public ID"
+KEY_DRF, PUBLIC_DRF = f"{KEY}, with DRF", f"{PUBLIC}, with DRF"
+PACKAGES = ("django.", "rest_framework", "drf_spectacular")
 
 
 def documented(*causes):
@@ -34,9 +36,7 @@ def is_ours(function):
 def replaced():
     """Every attribute of Django's and DRF's classes whose code is in our package."""
     found = set()
-    modules = [
-        m for name, m in sys.modules.items() if name.startswith(("django.", "rest_framework"))
-    ]
+    modules = [m for name, m in sys.modules.items() if name.startswith(PACKAGES)]
     for module in modules:
         classes = (value for value in vars(module).values() if issubclass(type(value), type))
         for owner in (each for each in classes if each.__module__ == module.__name__):
@@ -51,9 +51,9 @@ def replaced():
     ("part", "settings", "causes", "most"),
     [
         ("plain", {}, [], 0),
-        ("plain", {"DRF_STRING_IDS": True}, ["DRF_STRING_IDS"], 1),
-        ("post", {}, [KEY], 3),
-        ("public", {}, [KEY, PUBLIC], 11),
+        ("plain", {"DRF_STRING_IDS": True}, [KEY_DRF], 2),
+        ("post", {}, [KEY, KEY_DRF], 4),
+        ("public", {}, [KEY, KEY_DRF, PUBLIC, PUBLIC_DRF], 14),
     ],
 )
 def test_the_table_in_the_manual(site, part, settings, causes, most):
@@ -66,7 +66,7 @@ def test_the_table_in_the_manual(site, part, settings, causes, most):
 
 def test_the_table_for_a_project_with_everything(site):
     sharded.set_up(site, sqlite(site.folder / "e"), sqlite(site.folder / "w"))
-    site.snowflake(DRF_STRING_IDS=True)
+    site.settings(INSTALLED_APPS=[*site.setting("INSTALLED_APPS"), "drf_spectacular"])
     assert site.process()(replaced) == documented(*patches.PATCHES)
 
 

@@ -1,20 +1,24 @@
 """What a process does while it cannot lease, and when it has no need to."""
 
+import fcntl
 import os
-import re
 import sqlite3
+import tempfile
 import threading
 import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from django.db import connection, connections
+from django.test import override_settings
 
-from django_snowflake import decode, next_id, release, status
+from django_snowflake import decode, next_id, next_ids, release, reset, status
 from django_snowflake.tickets import next_ticket
 from tests.conftest import on
-from tests.support.process import RemoteError, seconds_until_refused
+from tests.support.process import seconds_until_refused, together
 from tests.support.proxy import Proxy
+from tests.support.releases import release_env
 from tests.support.remote import app
 from tests.support.servers import AS_ROOT, wait_for
 
@@ -49,6 +53,49 @@ def test_a_state_file_that_is_mended_makes_the_process_ready_again(site):
     assert not process(ready)
     (site.folder / "worker-7.state").unlink()
     assert process(ready)
+
+
+def test_a_process_is_not_ready_while_the_state_file_is_locked(site):
+    site.snowflake(WORKER_ID=7)
+    process = site.process()
+    process(next_id)
+    with (site.folder / "state/worker-7.state").open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        assert not process(ready)
+    assert process(ready)
+
+
+@pytest.mark.skipif(not AS_ROOT, reason="only root can be two users")
+def test_two_accounts_share_the_state_file_of_a_folder_that_their_group_can_write(site):
+    def issue_as(user):
+        next_id()  # Nothing can be imported once this process has given up its rights.
+        reset()
+        os.setgid(60000)
+        os.setuid(user)
+        with override_settings(SNOWFLAKE={"WORKER_ID": 7, "STATE_DIR": folder}):
+            return [id_ >> 4 for _ in range(200) for id_ in next_ids(16)[::16]]
+
+    site.snowflake(WORKER_ID=7)
+    with tempfile.TemporaryDirectory() as folder:
+        os.chown(folder, 0, 60000)
+        Path(folder).chmod(0o2770)
+        web, cron = site.processes(2)
+        web.send(issue_as, 60001)
+        cron.send(issue_as, 60002)
+        assert len({*web.receive(), *cron.receive()}) == 400
+        web.kill()
+        cron.kill()
+
+
+def test_the_state_file_of_the_last_release_stays_in_use(site):
+    site.snowflake(WORKER_ID=7, STATE_DIR=None)
+    old = site.process(**release_env(site, "1.2"), XDG_STATE_HOME=str(site.folder))
+    old(next_id)
+    assert "STATE_DIR" in site.refusal("check")
+    site.snowflake(STATE_DIR=str(site.folder / "django_snowflake"))
+    batches = together([old, site.process()], lambda: [next_id() for _ in range(100_000)])
+    assert len({*batches[0], *batches[1]}) == 200_000
+    assert len(list(site.folder.rglob("*.state"))) == 1
 
 
 def test_a_lease_starts_short_only_in_a_crowded_pool_and_grows_to_the_ttl(site):
@@ -205,13 +252,11 @@ def test_a_process_notices_that_a_file_has_gone_back(site):
     with closing(sqlite3.connect(f"{site.database['NAME']}-snowflake")) as file, file:
         file.execute("UPDATE django_snowflake_ticket SET high_water = 1 WHERE name = 't'")
         file.execute("DELETE FROM django_snowflake_lease WHERE worker_id >= 0")
-    for asking in (process, site.process()):
-        with pytest.raises(RemoteError, match="snowflake_ticket resume"):
-            asking(next_ticket, "t")
-    wait_for(lambda: "may have lost writes" in process.log)
-    assert re.search("whole number", site.refusal("snowflake_ticket", "resume", "--skip", "many"))
-    site.manage("snowflake_ticket", "resume", "--skip", 10)
-    assert site.process()(next_ticket, "t") == 14
+    assert [asking(next_ticket, "t") for asking in (process, site.process())] == [
+        1_000_004,
+        1_000_005,
+    ]
+    wait_for(lambda: "To keep clear of forgotten leases" in process.log)
 
 
 def test_the_test_environment_in_a_shell_still_leases(site):

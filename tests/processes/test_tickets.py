@@ -385,11 +385,10 @@ def test_databases_in_memory(site):
         draw(site)
 
 
-def test_resume_skips_that_many_of_a_servers_own_numbers(site):
-    site.snowflake(TICKET_SERVERS="a,b", TICKET_BLOCK=1)
+@pytest.mark.parametrize("note", ["another server", "forgotten"])
+def test_a_server_skips_that_many_of_its_own_numbers(site, note):
+    site.snowflake(TICKET_SERVERS="a,b", TICKET_BLOCK=1, TICKET_SKIP=100)
     assert draw(site, 2) == [1, 2]
     with closing(sqlite3.connect(site.folder / "a-snowflake")) as file, file:
-        file.execute("UPDATE django_snowflake_ticket SET note = 'another server' WHERE name = 't'")
-    assert draw(site, 2) == [4, 6]
-    site.manage("snowflake_ticket", "resume", "--skip", 100)
-    assert draw(site) == [203]
+        file.execute("UPDATE django_snowflake_ticket SET note = ? WHERE name = 't'", [note])
+    assert draw(site, 2) == [4, 203]

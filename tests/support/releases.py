@@ -8,7 +8,7 @@ import pytest
 
 from .docs import ROOT
 
-COMMITS = {"1.0": "8fb12a9", "1.1": "231dc65"}
+COMMITS = {"1.0": "8fb12a9", "1.1": "231dc65", "1.2": "5d9adb1"}
 
 
 def release_env(site, version):

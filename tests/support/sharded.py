@@ -14,7 +14,7 @@ def set_up(site, east, west, layout="sharded", shards=None):
         DATABASE_ROUTERS=["django_snowflake.sharding.ShardRouter"],
     )
     site.snowflake(LAYOUT=layout, SHARDS=shards or {"0-999": "east", "1000-1999": "west"})
-    site.snowflake(PUBLIC_ID_KEYS="k" * 32)
+    site.snowflake(PUBLIC_ID_KEYS="k" * 32, LEASE_DATABASE="default")
     site.models("sharded")
     site.manage("makemigrations", "app")
     site.migration("0009_functions", CreateShardFunctions())

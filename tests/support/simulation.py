@@ -14,9 +14,10 @@ from django.db.backends.utils import CursorWrapper
 
 from django_snowflake import Layout, WorkerUnavailable, conf
 from django_snowflake.core.clock import Host
+from django_snowflake.core.errors import Refused
 from django_snowflake.core.generator import Generator, NotYet
 from django_snowflake.issuing.db.identity import Identity
-from django_snowflake.issuing.db.session import Refused, Session
+from django_snowflake.issuing.db.session import Session
 from django_snowflake.issuing.db.sqlite import SQLite
 from django_snowflake.issuing.leases.events import Events
 from django_snowflake.issuing.leases.pool import Pool

@@ -27,7 +27,6 @@ class Site:
             "PYTHONPATH": f"{folder}{os.pathsep}{ROOT}",
             "PYTHONDONTWRITEBYTECODE": "",
             "PYTHONWARNINGS": WARNINGS,
-            "XDG_STATE_HOME": str(folder / "state"),
         }
         self._processes = []
         self._settings = {
@@ -101,6 +100,8 @@ class Site:
         )
 
     def snowflake(self, **settings):
+        if "WORKER_ID" in settings:
+            settings.setdefault("STATE_DIR", str(self.folder / "state"))
         self.settings(SNOWFLAKE=self._settings.get("SNOWFLAKE", {}) | settings)
 
     def use(self, database):

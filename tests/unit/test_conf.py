@@ -35,6 +35,7 @@ def test_epoch_forms(settings, epoch):
 
 def test_values_from_the_environment(settings):
     settings.SNOWFLAKE = {"WORKER_ID": "0", "LEASE_POOL": "8 - 511", "LEASE_TTL": "1.5\n"}
+    settings.SNOWFLAKE |= {"STATE_DIR": "/var/lib/app"}
     config = conf.get()
     assert (config.worker_id, config.lease_pool, config.lease_ttl) == (0, range(8, 512), 1.5)
     settings.SNOWFLAKE = {"WORKER_ID": ""}
@@ -130,8 +131,23 @@ def test_time_left(year, ids):
         assert list(found()) == ids
 
 
-def test_deploy_asks_for_a_state_dir(settings, tmp_path):
+def test_a_fixed_worker_id_needs_a_state_dir(settings, tmp_path):
     settings.SNOWFLAKE = settings.SNOWFLAKE | {"WORKER_ID": 1}
-    assert (list(found()), list(found(include_deployment_checks=True))) == ([], ["W002"])
+    assert "every account on this host" in found()["E001"].msg
+    with pytest.raises(ImproperlyConfigured, match="STATE_DIR"):
+        next_id()
     settings.SNOWFLAKE = settings.SNOWFLAKE | {"STATE_DIR": tmp_path}
     assert found(include_deployment_checks=True) == {}
+
+
+def test_an_epoch_so_recent_that_ids_would_have_no_time(settings):
+    now = datetime.now(UTC)
+    for options in ({"EPOCH": now}, {"LAYOUT": Layout(epoch=now)}):
+        settings.SNOWFLAKE = options
+        assert "move it back by an hour" in found()["E001"].msg
+
+
+def test_the_default_skip_covers_a_hundred_blocks(settings):
+    assert (conf.get().ticket_block, conf.get().ticket_skip) == (10_000, 1_000_000)
+    settings.SNOWFLAKE = {"TICKET_BLOCK": 10**6}
+    assert conf.get().ticket_skip == 10**8

@@ -19,7 +19,7 @@ class Machine:
     def process(self, layout=Layout()):  # noqa: B008
         host = Host(lambda: self.uptime, lambda: self.booted_at + self.uptime)
         return Generator(
-            from_state_file.FixedSource(layout, 7, self.folder, 0.1, host), host.monotonic
+            from_state_file.FixedSource(layout, 7, self.file, 0.1, host), host.monotonic
         )
 
     def issue(self, process, milliseconds):
@@ -122,7 +122,7 @@ def test_a_folder_that_cannot_be_written(tmp_path):
 def test_a_file_that_stays_locked(machine):
     machine.process().draw(1)
     with pytest.raises(WorkerUnavailable, match="stayed locked"):
-        StateFile(machine.folder, 7).use(
+        StateFile(machine.file).use(
             lambda descriptor: retry_until_ready(lambda: machine.process().draw(1))
         )
 

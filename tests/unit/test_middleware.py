@@ -5,6 +5,7 @@ import tracemalloc
 
 import pytest
 from django.http import HttpRequest, HttpResponse, JsonResponse, StreamingHttpResponse
+from django.middleware.gzip import GZipMiddleware
 from django.middleware.http import ConditionalGetMiddleware
 from django.urls import ResolverMatch
 from django.utils.decorators import method_decorator
@@ -14,7 +15,6 @@ from hypothesis import strategies as st
 from rest_framework.decorators import api_view
 from rest_framework.viewsets import ViewSet
 
-from django_snowflake.checks.apis import check_middleware_order
 from django_snowflake.json import SnowflakeJSONEncoder
 from django_snowflake.middleware import SnowflakeJSONMiddleware, keep_json_numbers
 
@@ -56,9 +56,7 @@ def test_no_other_byte_changes():
         JsonResponse({"openapi": "3.0.3", "maximum": ID}),
         StreamingHttpResponse([str(ID)], "application/json"),
         JsonResponse({"id": ID}, headers={"Content-Range": "bytes 0-26/99"}),
-        HttpResponse(
-            gzip.compress(b" %d " % ID, 0), "application/json", headers={"Content-Encoding": "gzip"}
-        ),
+        HttpResponse(b" %d " % ID, "application/json", headers={"Content-Encoding": "br"}),
     ],
 )
 def test_what_passes_untouched(response):
@@ -139,24 +137,22 @@ def test_it_needs_at_most_four_times_the_body(item):
     assert len(body) + peak < 4 * len(body)
 
 
-def test_a_place_above_gzip_is_warned_of(settings):
-    order = [
-        "django.middleware.gzip.GZipMiddleware",
-        f"{SnowflakeJSONMiddleware.__module__}.SnowflakeJSONMiddleware",
-    ]
-    settings.MIDDLEWARE = order
-    assert check_middleware_order() == []
-    settings.MIDDLEWARE = order[::-1]
-    assert [message.id for message in check_middleware_order()] == ["django_snowflake.W015"]
+def test_it_works_above_gzip_too(rf):
+    view = GZipMiddleware(lambda request: JsonResponse({"ids": [ID] * 50}))
+    response = SnowflakeJSONMiddleware(view)(rf.get("/", headers={"Accept-Encoding": "gzip"}))
+    assert json.loads(gzip.decompress(response.content)) == {"ids": [str(ID)] * 50}
+    assert int(response["Content-Length"]) == len(response.content)
 
 
-def test_a_middleware_that_cannot_be_imported_before_migrate_stops_no_check(
-    settings, tmp_path, monkeypatch
-):
-    (tmp_path / "querying.py").write_text("raise RuntimeError('no such table')")
-    monkeypatch.syspath_prepend(tmp_path)
-    settings.MIDDLEWARE = ["querying.Middleware"]
-    assert check_middleware_order() == []
+def test_the_encoder_reaches_what_a_subclass_returns():
+    class Encoder(SnowflakeJSONEncoder):
+        def default(self, o):
+            return {"ids": sorted(o)} if isinstance(o, set) else super().default(o)
+
+    for indent in (None, 2):  # These take the encoder in C and the one in Python.
+        text = json.dumps([{ID, 7}], cls=Encoder, indent=indent)
+        assert json.loads(text) == [{"ids": [7, str(ID)]}]
+    assert json.dumps({ID}, cls=SnowflakeJSONEncoder, default=list) == f'["{ID}"]'
 
 
 def test_async(rf):

@@ -28,7 +28,7 @@ def test_on_macos_a_sync_reaches_the_drive(monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "platform", "darwin")
     monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
     monkeypatch.setattr(fcntl, "fcntl", lambda descriptor, request: requests.append(request))
-    state_file.StateFile(tmp_path, 7).create(state_file.State(0, 0, 0, b"", b""))
+    state_file.StateFile(tmp_path / "state").create(state_file.State(0, 0, 0, b"", b""))
     assert requests == [51, 51]  # For the file, and for its folder.
 
 

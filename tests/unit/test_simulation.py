@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from django_snowflake.issuing.db.session import Refused
+from django_snowflake.core.errors import Refused
 from django_snowflake.issuing.leases.table import (
     RESERVED,
     SERVER_ROW,

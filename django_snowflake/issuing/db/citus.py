@@ -6,8 +6,8 @@ added to Citus's metadata, through which the workers reach it.
 
 from django.db import DatabaseError
 
-from ...core.errors import WorkerUnavailable
-from .session import Refused, Session
+from ...core.errors import Refused, WorkerUnavailable
+from .session import Session
 
 
 def is_worker(session: Session) -> bool:

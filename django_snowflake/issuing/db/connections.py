@@ -7,11 +7,11 @@ from django import db
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.utils import load_backend
 
-from ...core.errors import WorkerUnavailable
+from ...core.errors import Refused, Unreachable, WorkerUnavailable
 from .dialect import Dialect, Fault, Settings
 from .mysql import MySQL, MySQLSession
 from .postgresql import PostgreSQL, PostgreSQLSession
-from .session import Refused, Session, Unreachable
+from .session import Session
 from .sqlite import SQLite
 
 DIALECTS: dict[str, Dialect] = {"postgresql": PostgreSQL(), "mysql": MySQL(), "sqlite": SQLite()}

@@ -72,8 +72,7 @@ class MySQLSession(Session):
     def identity(self, table: str) -> Identity | None:
         schema, _, name = table.rpartition(".")
         found = self.read(
-            "SELECT @@server_id, create_time, update_time, "
-            "TIMESTAMPDIFF(SECOND, create_time, NOW()) FROM information_schema.tables "
+            "SELECT @@server_id, create_time FROM information_schema.tables "
             "WHERE table_schema = COALESCE(NULLIF(%s, ''), DATABASE()) AND table_name = %s",
             [schema, name],
         )
@@ -81,8 +80,5 @@ class MySQLSession(Session):
             return None
         if self._cluster:  # Each node has a creation time of its own.
             return Identity(f"cluster {self._cluster}")
-        server_id, created_at, written_at, age = found[0]
-        # A restore writes rows into the new table, and a rebuild does not. The server remembers
-        # that only until it restarts.
-        rebuilt = not written_at and age < int(self._show("STATUS", "Uptime")["Uptime"])
-        return Identity(f"server {self._server or server_id} table {created_at}", rebuilt=rebuilt)
+        server_id, created_at = found[0]
+        return Identity(f"server {self._server or server_id} table {created_at}")

@@ -10,13 +10,13 @@ from django.db import DatabaseError, OperationalError
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from ... import conf
-from ...core.errors import WorkerUnavailable
+from ...core.errors import Refused, Unreachable, WorkerUnavailable
 from ...core.forks import PerProcess
 from . import citus
 from .dialect import Dialect, Fault, Settings
 from .identity import UNKNOWN_SERVER, Identity
 from .read_timeout import read_timeout
-from .session import Params, Refused, Session, Unreachable
+from .session import Params, Session
 
 _MARK = "/* django_snowflake */"  # Tells our statements apart in pg_stat_activity.
 _QUEUES = 8  # At most this many of our commits wait for a synchronous standby at once.

@@ -8,20 +8,11 @@ from typing import Any
 from django import db
 from django.db.backends.utils import CursorWrapper
 
-from ...core.errors import WorkerUnavailable
 from .dialect import Dialect
 from .identity import Identity
 
 Params = Sequence[str | float]
 Rows = list[tuple[Any, ...]]
-
-
-class Refused(WorkerUnavailable):
-    """Waiting will not help: somebody has to change something."""
-
-
-class Unreachable(WorkerUnavailable):
-    """The database is down, or as good as down."""
 
 
 class Session:

@@ -54,7 +54,7 @@ def current_fence(
         fence = old.reserved_until if old and old.heartbeat_at <= horizon(config, now) else 0
         if old and old.reserved_until == fence >= lost_until:
             before = recorded_identity(old)
-            if not identity.loss_since(before):
+            if not identity.changes_since(before):
                 # The text stays as it is, since release 1.1 would take a new one for a failover.
                 if not identity.marks.items() <= before.marks.items():
                     table.swap(

@@ -8,9 +8,9 @@ from dataclasses import replace
 from random import SystemRandom
 
 from ... import conf
+from ...core.errors import Refused
 from ...core.layout import bits_of
 from ..db.connections import Database
-from ..db.session import Refused
 from .events import Events
 from .failover import current_fence
 from .table import MAX_NOTE, NOBODY, RESERVED, LeaseTable, Row, choose_worker, row_name

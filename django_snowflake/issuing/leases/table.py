@@ -12,10 +12,11 @@ from dataclasses import astuple, dataclass, fields
 from random import Random
 from typing import Literal
 
+from ...core.errors import OtherLayout, Refused
 from ...core.layout import Layout, bits_of
 from ...core.text import MAX_ID
 from ..db.identity import Identity
-from ..db.session import Refused, Session
+from ..db.session import Session
 
 FORMAT = 1
 HEADER = -1  # The header's worker_id. Its token is the format, and its note the layout.
@@ -125,7 +126,7 @@ class LeaseTable:
             self.create()
             self.swap(None, Row(HEADER, 0, str(FORMAT), note=fingerprint))
         if header.note != fingerprint:
-            raise Refused(
+            raise OtherLayout(
                 f"The lease table {self._name} serves the layout {header.note!r}, but the "
                 f"settings give {fingerprint!r}, whose IDs could repeat earlier ones. "
                 "Restore LAYOUT and EPOCH, or stop every process and run `manage.py snowflake "

@@ -7,11 +7,10 @@ from random import Random, SystemRandom
 
 from ...conf import Config
 from ...core.clock import Host
-from ...core.errors import WorkerUnavailable
+from ...core.errors import Refused, Unreachable, WorkerUnavailable
 from ...core.generator import Block, NotYet, tick_block
 from ...core.layout import bits_of
 from ..db.connections import Database
-from ..db.session import Refused, Unreachable
 from ..leases.events import Events
 from ..leases.protocol import SUSPEND_SECONDS, SUSPENDED, Lease, Window
 from ..process.thread import DaemonThread

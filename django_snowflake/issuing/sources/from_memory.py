@@ -56,7 +56,7 @@ class TestSource:
         bits, next_free = self._bits, self._used.next_free
         # Rounded, because clock fakes pass through floats. A test that travels to before the
         # epoch for reasons of its own should not fail for want of an ID.
-        now = bits.tick_start(max(round(time.time() * 1e6) // 1000, bits.epoch))
+        now = bits.tick_start(max(round(time.time() * 1e6) // 1000, bits.first_dated_at))
         with self._used.lock:
             start = self._spill[1] if self._spill[0] <= now <= self._spill[1] else now
             while (first := next_free.setdefault(start, bits.first_sequence())) >= bits.capacity:

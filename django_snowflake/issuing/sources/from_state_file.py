@@ -12,6 +12,7 @@ from .state_file import Busy, State, StateFile, boot_id, sync
 
 CEILING_LEAD_MS = 10_000  # The file is synced about this often, and a reboot skips this at most.
 SMALLEST_BLOCK = 8
+LONGEST_LOCK_SECONDS = 0.25  # A process that is running holds the lock for much less.
 
 
 class FixedSource:
@@ -19,12 +20,12 @@ class FixedSource:
         self,
         layout: Layout,
         worker_id: int,
-        folder: Path,
+        path: Path,
         timeout: float,
         host: Host = Host(),  # noqa: B008 - It is immutable.
     ) -> None:
         self.worker_id = worker_id
-        self._file = StateFile(folder, worker_id)
+        self._file = StateFile(path)
         self._timeout = timeout
         self._host = host
         self._bits = bits_of(layout)
@@ -106,11 +107,16 @@ class FixedSource:
         return self._written is not None
 
     def is_failing(self) -> bool:
-        """After a failure the file is tried again, which at worst wastes a few IDs."""
+        """Return True if the file is locked or unusable. At worst this wastes a few IDs."""
         if self._has_failed:
             self._has_failed = False
             with suppress(NotYet, WorkerUnavailable):
                 self.next_block(Block.empty(self), 1)
+        try:
+            if self._file.path.exists():
+                self._file.use_when_free(self._file.read, LONGEST_LOCK_SECONDS)
+        except (WorkerUnavailable, OSError):
+            return True
         return self._has_failed
 
     def close(self, last: Block, *, release: bool) -> None:

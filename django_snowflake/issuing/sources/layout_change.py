@@ -4,8 +4,8 @@ import time
 from dataclasses import dataclass, replace
 
 from ... import conf
+from ...core.errors import Refused
 from ...core.layout import Layout, bits_of, from_fingerprint
-from ..db.session import Refused
 from ..leases.pool import Pool, open_pool
 from ..leases.table import CHANGING, NOBODY, RESERVED
 from .state_file import State, StateFile, boot_id, sync
@@ -28,7 +28,7 @@ def plan(config: conf.Config) -> Change | None:
             if recorded != bits_of(config.layout).fingerprint:
                 _refuse_if_live(pool)
     else:
-        file = StateFile(conf.state_dir(config), config.worker_id)
+        file = StateFile(config.state_file)
         if not file.path.exists():
             return None
         state = file.use_when_free(file.read)
@@ -45,7 +45,7 @@ def apply(config: conf.Config) -> None:
         with open_pool(config) as pool:
             _change_table(pool)
         return
-    file = StateFile(conf.state_dir(config), config.worker_id)
+    file = StateFile(config.state_file)
 
     def change_file(descriptor: int) -> None:
         old = file.read(descriptor)
@@ -97,3 +97,16 @@ def _refuse_if_live(pool: Pool) -> None:
             f"The leases on the worker IDs {sorted(live)} are live. Stop every process, and wait "
             "until `manage.py snowflake_lease` lists none as active or draining."
         )
+
+
+def require_recorded_layout(config: conf.Config) -> None:
+    """Raise OtherLayout if IDs have been issued in a layout other than that of the settings."""
+    if config.worker_id is None:
+        with open_pool(config) as pool:
+            if pool.table.header():
+                pool.table.require(config.layout)
+        return
+    file = StateFile(config.state_file)
+    recorded = file.use_when_free(file.read).layout
+    if recorded != bits_of(config.layout).fingerprint.encode():
+        raise file.other_layout(recorded, config.layout)

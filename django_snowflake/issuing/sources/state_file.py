@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from django.core.files import locks
 
-from ...core.errors import WorkerUnavailable
+from ...core.errors import OtherLayout, WorkerUnavailable
 from ...core.generator import NotYet, retry_until_ready
 from ...core.layout import Layout, bits_of
 
@@ -72,8 +72,8 @@ def _linux_boot_id() -> bytes:
 
 
 class StateFile:
-    def __init__(self, folder: Path, worker_id: int) -> None:
-        self.path = folder / f"worker-{worker_id}.state"
+    def __init__(self, path: Path) -> None:
+        self.path = path
         self._name = str(self.path)
 
     def create(self, state: State) -> None:
@@ -81,7 +81,8 @@ class StateFile:
         if self.path.exists():
             return
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with open(f"{self._name}.lock", "ab") as lock:  # noqa: PTH123
+        # It is opened for reading, since it may belong to another account.
+        with FileIO(os.open(f"{self._name}.lock", os.O_RDONLY | os.O_CREAT, 0o644)) as lock:
             _while_locked(lock.fileno(), self._create, state)
 
     def _create(self, lock: int, state: State) -> None:
@@ -91,6 +92,8 @@ class StateFile:
         with draft.open("wb") as file:
             self.write(file.fileno(), state)
             sync(file.fileno())
+        # If a group may write to the folder, its other accounts have to write to this file too.
+        draft.chmod(self.path.parent.stat().st_mode & 0o664)
         draft.replace(self.path)
         if hasattr(os, "O_DIRECTORY"):
             folder = os.open(self.path.parent, os.O_RDONLY | os.O_DIRECTORY)
@@ -106,14 +109,14 @@ class StateFile:
         with FileIO(self._name, "r+") as file:
             return _while_locked(file.fileno(), action, *args)
 
-    def use_when_free(self, action: Callable[[int], T]) -> T:
-        """For commands: wait a little for the lock, and raise only WorkerUnavailable."""
+    def use_when_free(self, action: Callable[[int], T], timeout: float = 5) -> T:
+        """Like use(), but wait for the lock, and raise only WorkerUnavailable."""
 
         def attempt() -> T:
             try:
                 return self.use(action)
             except Busy:
-                raise self.busy(5) from None
+                raise self.busy(timeout) from None
             except OSError as error:
                 raise self.unusable(error) from error
 
@@ -129,11 +132,11 @@ class StateFile:
     def unusable(self, error: OSError) -> WorkerUnavailable:
         return WorkerUnavailable(
             f'The state file {self.path} cannot be used ({error}). Set SNOWFLAKE["STATE_DIR"] '
-            "to a lasting local folder that this user can write, and restart."
+            "to a lasting local folder, let this user write to it and to that file, and restart."
         )
 
-    def other_layout(self, recorded: bytes, wanted: Layout) -> WorkerUnavailable:
-        return WorkerUnavailable(
+    def other_layout(self, recorded: bytes, wanted: Layout) -> OtherLayout:
+        return OtherLayout(
             f"The state file {self.path} serves the layout {recorded.decode()!r}, but the "
             f"settings give {bits_of(wanted).fingerprint!r}, whose IDs could repeat earlier ones. "
             "Restore LAYOUT and EPOCH, give each project its own STATE_DIR, or stop every process "

@@ -33,9 +33,6 @@ class Command(ActionCommand):
         sync.add_argument("names", metavar="SEQUENCE", nargs="*", help="default: every field's")
         sync.add_argument("--above", metavar="N", help="also take the named sequences past N")
         sync.add_argument("--new", action="store_true", help="even if a name looks mistyped")
-        add("resume").add_argument(
-            "--skip", metavar="N", required=True, help="more than the numbers that can be lost"
-        )
         reconfigure = add("reconfigure")
         reconfigure.add_argument(
             "--retire", metavar="ALIAS", action="extend", nargs="+", help="servers that are leaving"
@@ -101,7 +98,7 @@ class Command(ActionCommand):
             name: max(highest, least)
             for name, highest in maintenance.highest_by_sequence(names).items()
         }
-        moved = maintenance.advance(conf.get(), highest_values, resume=above is not None)
+        moved = maintenance.advance(conf.get(), highest_values, create=above is not None)
         for name, highest in highest_values.items():
             verb = (
                 "is a new sequence, and starts"
@@ -113,21 +110,6 @@ class Command(ActionCommand):
             self.stdout.write(f"{name} {verb} above {highest}.")
         if not highest_values:
             self.stdout.write("No model has a TicketField.")
-
-    def do_resume(self, *, skip: str, **options: object) -> None:
-        """Restart the servers that have been failed over or restored, past what they forgot."""
-        try:
-            count = pasted_id(skip)
-        except ValueError:
-            raise CommandError(f"--skip needs a whole number, not {printable(skip)}.") from None
-        resumed = maintenance.resume(conf.get(), count)
-        for alias, names in resumed.items():
-            skipped = (
-                f", {count:,} numbers further on in {printable(', '.join(names))}" if names else ""
-            )
-            self.stdout.write(f"The server {alias} has resumed{skipped}.")
-        if not resumed:
-            self.stdout.write("No ticket server has stopped.")
 
     def do_reconfigure(self, *, retire: list[str] | None, force: bool, **options: object) -> None:
         """Record TICKET_SERVERS as the list in use. Stop every process first."""

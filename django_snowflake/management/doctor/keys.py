@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 
 from django.apps import apps
+from django.conf import settings
 from django.db import connections, models, router
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-from ...checks.apis import ids_can_be_rounded, middleware_position
 from ...checks.columns import column_kinds, column_name
 from ...core.text import MAX_SAFE_INTEGER
 from ...fields import snowflake_key
-from ...middleware import SnowflakeJSONMiddleware
 from ...orm.base import IdField
 
 # The highest value of a column, by the field that Django's introspection takes it for.
@@ -21,8 +20,7 @@ _LIMITS |= {"AutoField": 2**31 - 1, "IntegerField": 2**31 - 1}
 def problems(alias: str) -> Iterator[str]:
     connection = connections[alias]
     tables, rounded = set(connection.introspection.table_names()), []
-    sends_strings = middleware_position(SnowflakeJSONMiddleware) is not None
-    is_watched = ids_can_be_rounded()  # Then W008 looks out for snowflake keys.
+    sends_strings = any(path.endswith("SnowflakeJSONMiddleware") for path in settings.MIDDLEWARE)
     for model in apps.get_models(include_auto_created=True):
         options, key = model._meta, model._meta.pk
         if options.proxy or options.db_table not in tables:
@@ -48,7 +46,7 @@ def problems(alias: str) -> Iterator[str]:
                 f"{limit:,}. Widen it to a BigAutoField before it runs out; on PostgreSQL, with "
                 f"`manage.py snowflake widen {options.label}`."
             )
-        if highest > MAX_SAFE_INTEGER and not (snowflake_key(model) and is_watched):
+        if highest > MAX_SAFE_INTEGER and not snowflake_key(model):
             rounded.append(options.db_table)
     if rounded and not sends_strings:
         yield (

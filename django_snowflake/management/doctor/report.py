@@ -88,11 +88,20 @@ def examine(ntp_servers: Sequence[str], tolerance_ms: float) -> dict[str, Any]:
 
 def _failed_checks(tags: list[str], databases: list[str]) -> list[str]:
     return [
-        f"{f'{message.obj}: ' if message.obj else ''}{getattr(message, 'in_full', message.msg)} "
-        f"{message.hint}{'' if message.is_serious() else f' ({message.id})'}"
+        _described(message)
         for message in checks.run_checks(tags=tags, databases=databases)
         if str(message.id).startswith("django_snowflake.") and not message.is_silenced()
     ]
+
+
+def _described(message: checks.CheckMessage) -> str:
+    parts = [
+        message.obj and f"{message.obj}:",
+        getattr(message, "in_full", message.msg),
+        message.hint,
+        None if message.is_serious() else f"({message.id})",
+    ]
+    return " ".join(filter(None, parts))
 
 
 def _settings(config: conf.Config) -> dict[str, Any]:
@@ -107,7 +116,7 @@ def _settings(config: conf.Config) -> dict[str, Any]:
         "LEASE_TTL": config.lease_ttl,
         "LEASE_TIMEOUT": config.lease_timeout,
         "LEASE_IDLE": config.lease_idle,
-        "STATE_DIR": None if config.worker_id is None else str(conf.state_dir(config)),
+        "STATE_DIR": config.state_dir and str(config.state_dir),
         "DRF_STRING_IDS": config.drf_string_ids,
         "SHARDS": dict(Counter(config.shards)) or None,  # How many each database has.
         "TICKET_SERVERS": ", ".join(config.ticket_servers),

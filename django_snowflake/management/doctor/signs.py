@@ -29,16 +29,7 @@ def of_leases(config: conf.Config) -> Sign | None:
 def of_tickets(config: conf.Config, alias: str) -> Sign:
     with TicketDatabase(alias, config.lease_timeout).table() as table:
         identity, rows = table.identity(), table.rows(ORIGIN)
-    sign = _sign(identity, recorded_identity(rows, ORIGIN) if rows else identity)
-    if sign is _START_TIME and config.ticket_skip is None:
-        return sign._replace(
-            cannot_see=f"{sign.cannot_see}, so after a failover tickets may repeat. Set "
-            'SNOWFLAKE["TICKET_SKIP"]'
-        )
-    return sign
-
-
-_START_TIME = Sign("the server's start time", "the difference between a restart and a failover")
+    return _sign(identity, recorded_identity(rows, ORIGIN) if rows else identity)
 
 
 def _sign(identity: Identity, recorded: Identity) -> Sign:
@@ -50,7 +41,7 @@ def _sign(identity: Identity, recorded: Identity) -> Sign:
             f"{_SNAPSHOT}, {_OLD_PRIMARY}, or a standby that lost standby.signal",
         )
     if "started" in identity.marks:
-        return _START_TIME
+        return Sign("the server's start time", "the difference between a restart and a failover")
     if identity.text.startswith(UNKNOWN_SERVER):
         return Sign(
             "the table alone", "any failover. Let this role call pg_postmaster_start_time()"

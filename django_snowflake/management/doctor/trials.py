@@ -25,8 +25,8 @@ class Trial(NamedTuple):
 
 def trials(config: conf.Config, down: Collection[str]) -> Iterator[Trial]:
     """One for each part that the project uses. The databases that are `down` are not asked."""
-    if (worker_id := config.worker_id) is not None:
-        yield Trial(f"worker ID {worker_id}", None, partial(_use_state_file, config, worker_id))
+    if config.worker_id is not None:
+        yield Trial(f"worker ID {config.worker_id}", None, partial(_use_state_file, config))
     elif config.layout.worker_bits:
         yield Trial("a lease", config.lease_database, _issue_an_id)
     if _uses_tickets(config, down):
@@ -50,8 +50,8 @@ def _issue_an_id() -> None:
             runtime.release()
 
 
-def _use_state_file(config: conf.Config, worker_id: int) -> None:
-    file = StateFile(conf.state_dir(config), worker_id)
+def _use_state_file(config: conf.Config) -> None:
+    file = StateFile(config.state_file)
     if os.path.exists(file.path):  # noqa: PTH110 - Path's own raises for a forbidden folder.
         _issue_an_id()
         return

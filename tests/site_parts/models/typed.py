@@ -2,7 +2,7 @@ from typing import assert_type
 
 from django.db import models
 
-from django_snowflake import next_id, next_ids
+from django_snowflake import DecodedId, next_id, next_ids
 from django_snowflake.fields import SnowflakeAutoField, SnowflakeField
 from django_snowflake.models import SnowflakeModel, assign_ids
 from django_snowflake.tickets import TicketField
@@ -27,7 +27,7 @@ def use(comment: Comment) -> None:
     assert_type(comment.post_id, int)
     assert_type(comment.post.number, int)
     assert_type(comment.post.code, int | None)
-    assert_type(comment.decoded_id.worker_id, int)
+    assert_type(comment.decoded_id, DecodedId | None)
     assert_type(next_id(), int)
     assert_type(next_ids(2), list[int])
     Post.objects.filter(id__created_at__year=2026, id__worker_id=3)
