@@ -4,11 +4,13 @@ unexport PYTHONDONTWRITEBYTECODE
 PYTHON ?= python3
 VENV ?= .venv
 PORT ?= 8000
+# Further versions of PostgreSQL are in folders that have this name, a hyphen and the version.
+export POSTGRESQL ?= /opt/django-snowflake-postgresql
 BIN = $(VENV)/bin
 PYTEST = $(BIN)/pytest
 MANAGE = $(BIN)/python example_project/manage.py
 
-.PHONY: demo test acceptance matrix chaos bench lint messages
+.PHONY: demo test acceptance matrix postgresql chaos bench lint messages
 
 demo: $(VENV)/.demo
 	$(MANAGE) migrate --verbosity 0
@@ -23,6 +25,14 @@ acceptance: $(VENV)/.acceptance
 
 matrix: $(VENV)/.matrix
 	$(BIN)/nox $(ARGS)
+
+postgresql: $(VENV)/.acceptance $(POSTGRESQL)-14 $(POSTGRESQL)-18
+	for version in 14 18; do \
+	  PATH="$(POSTGRESQL)-$$version/bin:$$PATH" $(PYTEST) --numprocesses 4 -m postgresql tests $(ARGS) || exit; \
+	done
+
+$(POSTGRESQL)-%:
+	micromamba create --quiet --yes --prefix $@ -c conda-forge postgresql=$*
 
 chaos: $(VENV)/.acceptance
 	$(BIN)/python -m tests.acceptance.chaos $(ARGS)

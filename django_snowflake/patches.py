@@ -68,6 +68,9 @@ PATCHES = {
             "leads_to_shard",
             "formfield",
         ),
+        Patch(
+            f"{_COMMANDS}.dumpdata:Command.add_arguments", "sharding.fixtures", "", "add_arguments"
+        ),
         Patch(f"{_COMMANDS}.dumpdata:Command.handle", "sharding.fixtures", "has_shards", "dump"),
         Patch(
             f"{_COMMANDS}.loaddata:Command.save_obj", "sharding.fixtures", "has_shards", "save_obj"

@@ -42,6 +42,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name == "acceptance":
             item.add_marker("slow")
+        values = getattr(item, "callspec", None) and list(item.callspec.params.values())
+        is_named = "postgresql" in item.name or Postgres in (values or ())
+        if is_named or {"postgresql", "servers", "cluster"} & set(item.fixturenames):
+            item.add_marker("postgresql")
 
 
 @pytest.hookimpl(optionalhook=True)

@@ -100,6 +100,8 @@ def check_real_columns(
         # An error would stop the very migration that widens the column.
         executor = MigrationExecutor(connection)
         pending = executor.migration_plan(executor.loader.graph.leaf_nodes())
+        # But a key that is in use must not get snowflakes in the same deploy that widens it.
+        pending = [] if any(_is_key_in_use(field, alias) for field in found) else pending
         check_id = "django_snowflake.W007" if pending else "django_snowflake.E010"
         unless = ", unless a pending migration widens them" if pending else ""
         stored = [field for field in found if not is_narrow(field)]
@@ -112,7 +114,7 @@ def check_real_columns(
             f"These columns in the database {alias!r} are narrower than 64 bits, and would "
             f"overflow with a snowflake ID{unless}",
             map(column_name, stored),
-            f"{_cure(stored, connection)} {KEEP_COUNTING}",
+            f"{_how_to_widen(stored, connection)} {KEEP_COUNTING}",
         ) + summary(
             check_id,
             f"These columns in the database {alias!r} point to rows with snowflake IDs, but their "
@@ -122,6 +124,12 @@ def check_real_columns(
             + (f" That is in the apps {', '.join(sorted(owners))}." if owners else ""),
         )
     return messages
+
+
+def _is_key_in_use(field: AnyField, alias: str) -> bool:
+    if not (field.primary_key and snowflake_field(field)):
+        return False
+    return models.QuerySet(field.model, using=alias).exists()
 
 
 def column_name(field: AnyField) -> str:
@@ -205,16 +213,23 @@ def _has_rows_for(keyed: Sequence[type[models.Model]], content_type: AnyField, a
     return table._base_manager.using(alias).filter(**{f"{content_type.name}__in": ids}).exists()
 
 
-def _cure(fields: Sequence[AnyField], connection: BaseDatabaseWrapper) -> str:
+def _how_to_widen(fields: Sequence[AnyField], connection: BaseDatabaseWrapper) -> str:
     if connection.vendor == "postgresql":
-        return "Run makemigrations, and then `manage.py snowflake widen`, which stops no writer."
-    quote = connection.ops.quote_name
-    statements = "; ".join(
-        f"ALTER TABLE {quote(field.model._meta.db_table)} MODIFY {quote(str(field.column))} "
-        f"{field.db_type(connection)}{'' if field.null else ' NOT NULL'}"
-        for field in fields[:NAMES_SHOWN]
-    )
+        widen = "run makemigrations and `manage.py snowflake widen`, which stops no writer"
+    else:
+        quote = connection.ops.quote_name
+        statements = "; ".join(
+            f"ALTER TABLE {quote(field.model._meta.db_table)} MODIFY {quote(str(field.column))} "
+            f"{field.db_type(connection)}{'' if field.null else ' NOT NULL'}"
+            for field in fields[:NAMES_SHOWN]
+        )
+        widen = (
+            "run makemigrations and migrate. If no change is detected, widen them in a RunSQL "
+            f"migration: {statements}"
+        )
     return (
-        "Run makemigrations and migrate. If no change is detected, widen them in a RunSQL "
-        f"migration: {statements}."
+        "Take two deploys, since a process with a 32-bit field cannot find a row with a snowflake "
+        f"key. First use BigAutoField, and {widen}. When no older process is left, switch to the "
+        "snowflake field, which needs no migration. If no process is using this database, "
+        "`migrate --skip-checks` does both at once."
     )

@@ -8,6 +8,7 @@ from django.db.migrations.state import ProjectState
 from ..core.errors import SnowflakeError
 from ..orm import progress
 from ..orm.base import IdField
+from ..postgres.tables import require_every_row
 
 PROGRESS_SECONDS = 2
 
@@ -52,6 +53,7 @@ class FillIds(Operation):
             )
         if not self.allow_migrate_model(connection.alias, model):
             return
+        require_every_row(connection, quote(model._meta.db_table))
         # Both statements go by the key alone. Until the new column has statistics, PostgreSQL would
         # serve a test for NULL from that column's index, and read all of it for each row.
         rows = model._base_manager.using(connection.alias).order_by(*(k.attname for k in keys))

@@ -15,6 +15,7 @@ from ..orm import progress
 from ..orm.base import AnyField
 from ..orm.generic import generic_keys
 from ..orm.paths import field_at, source_field
+from ..postgres.tables import require_every_row
 
 Model = type[models.Model]
 
@@ -50,6 +51,7 @@ def stored_when_reversing(
 
 def has_rows(connection: BaseDatabaseWrapper, table: str) -> bool:
     """The table may be missing. Only the database knows how it spells the name, so it is asked."""
+    require_every_row(connection, connection.ops.quote_name(table))
     try:
         with transaction.atomic(connection.alias), connection.cursor() as cursor:
             cursor.execute(f"SELECT 1 FROM {connection.ops.quote_name(table)} LIMIT 1")
@@ -89,6 +91,9 @@ class References:
         label, _, name = path.rpartition(".")
         if not (field := field_at(self._models.get(label.lower()), name)):
             raise SnowflakeError(f'There is no field {path}. Write "app.Model.field".')
+        require_every_row(
+            self._connection, self._connection.ops.quote_name(field.model._meta.db_table)
+        )
         return field
 
     def generic(self) -> Iterator[tuple[Any, AnyField, list[int]]]:

@@ -9,7 +9,7 @@ from django.db import models, router
 from .. import conf
 from ..issuing.db.connections import Database
 from ..orm.paths import field_at, id_field
-from .columns import is_sharded, names_shard, sharded_id
+from .columns import is_sharded, names_shard, sharded_id, unique_field_sets
 from .fields import ShardedIdField
 from .routers import ShardRouter
 
@@ -87,16 +87,11 @@ def _relations(model: type[models.Model]) -> Iterator[checks.CheckMessage]:
 
 
 def _uniques(model: type[models.Model]) -> Iterator[checks.CheckMessage]:
-    options = model._meta
-    for names in [
-        *([field.name] for field in options.local_fields if field.unique),
-        *options.unique_together,
-        *(constraint.fields for constraint in options.total_unique_constraints),
-    ]:
-        fields = [field for name in names if (field := field_at(model, name))]
+    for fields in unique_field_sets(model):
         if not any(names_shard(field) or getattr(field, "auto", False) for field in fields):
+            names = ", ".join(field.name for field in fields)
             yield checks.Warning(
-                f"{', '.join(names)} can be kept unique only within each database.",
+                f"{names} can be kept unique only within each database.",
                 "Include the shard key in the constraint.",
                 model,
                 "django_snowflake.W004",

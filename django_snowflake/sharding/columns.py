@@ -5,7 +5,7 @@ from typing import Any
 from ..core.layout import bits_of
 from ..orm.base import AnyField, IdField
 from ..orm.early import LazyId
-from ..orm.paths import ModelOrInstance, id_field
+from ..orm.paths import ModelOrInstance, field_at, id_field
 from .keys import shard_for
 
 
@@ -47,3 +47,14 @@ def shard_in(field: AnyField, value: object) -> int | None:
     if is_sharded_id(target):
         return bits_of(target.layout).part("shard", value)
     return shard_for(value)
+
+
+def unique_field_sets(model: ModelOrInstance) -> list[list[AnyField]]:
+    """Return the fields of each unique constraint of a model's own table."""
+    options = (model._meta.concrete_model or model)._meta
+    names = [
+        *([field.name] for field in options.local_fields if field.unique),
+        *options.unique_together,
+        *(constraint.fields for constraint in options.total_unique_constraints),
+    ]
+    return [[field for name in each if (field := field_at(model, name))] for each in names]

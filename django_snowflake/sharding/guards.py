@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from copy import copy
+from itertools import chain
 from typing import Any
 
 from django.db.models import Model
@@ -10,7 +11,7 @@ from django.utils.translation import gettext as _
 from ..core.errors import ShardError, ShardMismatch
 from ..orm.base import AnyField
 from ..orm.paths import field_at
-from .columns import is_sharded, names_shard, shard_in, sharded_id
+from .columns import is_sharded, names_shard, shard_in, sharded_id, unique_field_sets
 from .keys import shard_map
 
 
@@ -64,6 +65,36 @@ def before_save(sender: type[Model], instance: Model, using: str, **kwargs: obje
     # Django knows a sender by its id(), which another model can have once a migration's is freed.
     if is_sharded(sender):
         home(instance, using)
+
+
+def check_insert(query: Any, alias: str) -> None:
+    for row in query.objs:
+        home(row, alias)
+    updated = [field.name for field in query.update_fields if names_shard(field)]
+    if not updated:
+        return
+    # MySQL cannot be told which conflicts to update on, so there it is any of them.
+    for fields in [query.unique_fields] if query.unique_fields else unique_field_sets(query.model):
+        if not any(names_shard(field) and not field.null for field in fields):
+            raise ShardMismatch(
+                f"A conflict on {', '.join(field.name for field in fields)} can be with a row of "
+                f"another shard, which would then get this shard's {updated[0]}. Leave that out "
+                "of update_fields, or include the shard key in the unique constraint."
+            )
+
+
+def check_update(query: Any, shards: set[int] | None) -> None:
+    """Raise if an UPDATE of rows of these shards, or of any, could name another shard in one."""
+    for field, _model, value in chain(query.values, *query.related_updates.values()):
+        if not names_shard(field) or (value is None and field.null):
+            continue
+        raw = value.prepare_database_save(field) if isinstance(value, Model) else value
+        named = None if hasattr(raw, "resolve_expression") else shard_in(field, raw)
+        if shards is None or not shards <= {named}:
+            raise ShardMismatch(
+                f"Updating {field.name} could take rows out of their shard. Filter by rows of the "
+                "shard that the new value names, or create new rows instead."
+            )
 
 
 def before_link(

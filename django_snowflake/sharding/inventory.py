@@ -7,8 +7,9 @@ from django.apps import apps
 from django.db import connections, models, transaction
 
 from .. import conf
-from ..core.errors import ShardError
+from ..core.errors import ShardError, SnowflakeError
 from ..core.layout import bits_of
+from ..postgres.tables import require_every_row
 from .columns import is_sharded, names_shard, shard_in, sharded_id
 from .keys import databases, shard_map, shards_of
 from .operations import OneShardFunction
@@ -70,6 +71,7 @@ def rows_by_shard(alias: str) -> Iterator[tuple[type[models.Model], dict[int, in
     connection = connections[alias]
     for model in sharded_models():
         table = connection.ops.quote_name(model._meta.db_table)
+        require_every_row(connection, table)
         with connection.cursor() as cursor:
             cursor.execute(f"SELECT {shard_sql(model, alias)}, COUNT(*) FROM {table} GROUP BY 1")
             yield model, dict(cursor.fetchall())
@@ -92,7 +94,7 @@ def audit() -> Iterator[str]:
                         f"shard than their ID does. Is {len(shard_map())} the right number?"
                     )
             verify(alias, read_record(alias), shards_of(alias), exactly=True)
-        except ShardError as error:
+        except SnowflakeError as error:
             yield str(error)
 
 

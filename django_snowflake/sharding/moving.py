@@ -18,7 +18,7 @@ from .. import conf
 from ..core.errors import ShardError
 from ..issuing.leases.pool import open_pool
 from ..issuing.leases.table import shard_row
-from ..postgres.locks import run_locked
+from ..postgres.sessions import maintenance_session, run_locked
 from . import rows
 from .inventory import missing_tables, shard_sql, sharded_models
 from .keys import databases, shard_map
@@ -85,10 +85,10 @@ class Move:
                     f"Shard {self.shard} is on its way to {going_to!r}. Finish that move, or "
                     f"cancel it with --to {self.source}."
                 )
+            rows.check_movable(self.source)
             with self._locked(self.target):
                 if self.shard not in self._prepare_target():
-                    for alias in (self.source, self.target):
-                        rows.check_movable(alias)
+                    rows.check_movable(self.target)
                     self._stop_writes()
                     self._copy()
                     self._move_function(self.source, self.target)
@@ -98,17 +98,14 @@ class Move:
     @contextmanager
     def _locked(self, alias: str) -> Iterator[None]:
         """The lock is the session's, so a move that is killed leaves none behind."""
-        with connections[alias].cursor() as cursor:
+        with maintenance_session(alias) as cursor:
             cursor.execute("SELECT pg_try_advisory_lock(1936617335, 1)")
             if not cursor.fetchone()[0]:
                 raise ShardError(
                     f"Another move is using the database {alias!r}, or both aliases name one "
                     "database. Wait for it, or choose another."
                 )
-        try:
             yield
-        finally:
-            connections[alias].close()
 
     def _prepare_target(self) -> frozenset[int]:
         """Returns the shards that it holds."""

@@ -15,7 +15,7 @@ from ..orm.base import Sql
 from ..orm.paths import id_field
 from .columns import is_sharded, names_shard
 from .conditions import Shards, query_shards
-from .guards import named_shards
+from .guards import check_insert, check_update, named_shards
 from .keys import shard_map
 from .record import require
 
@@ -33,12 +33,18 @@ def is_routed(query: Query) -> bool:
 def get_compiler(
     original: Callable[..., SQLCompiler], query: Query, /, *args: object, **kwargs: object
 ) -> SQLCompiler:
-    """Refuse a query of shards that its database does not hold. Every query passes here."""
+    """Refuse a query of shards that its database does not hold, and a write across shards.
+
+    Every query passes here, whichever method made it.
+    """
     compiler = original(query, *args, **kwargs)
     if isinstance(query, InsertQuery):
+        check_insert(query, compiler.connection.alias)
         shards: Shards = {shard for row in query.objs for shard in named_shards(row).values()}
     else:
         shards = query_shards(query)
+    if isinstance(query, UpdateQuery) and "has_checked_values" not in vars(query):
+        check_update(query, shards)
     # A subquery is confined by its outer query, and a link that Django deletes by its counter
     # has been found by a query that was checked.
     if shards is None and not (compiler.using and "chosen" in vars(query)):

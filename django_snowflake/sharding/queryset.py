@@ -10,11 +10,11 @@ from django.db import models
 from django.db.models.query import ModelIterable
 from django.db.models.sql import Query
 
-from ..core.errors import ShardError, ShardMismatch
+from ..core.errors import ShardError
 from ..orm.paths import field_at
 from ..orm.public import PublicField
 from ..orm.queryset import SnowflakeQuerySet
-from .columns import names_shard, shard_in, sharded_id
+from .columns import names_shard, shard_in
 from .conditions import query_shards
 from .guards import home, named_shards
 from .keys import databases, shard_map
@@ -160,8 +160,9 @@ class ShardedQuerySet(SnowflakeQuerySet[M]):
     def bulk_update(
         self, objs: Iterable[M], fields: Iterable[str], batch_size: int | None = None
     ) -> int:
-        # A plain queryset, since update() below cannot see into the CASE expressions.
         plain: models.QuerySet[M] = models.QuerySet(self.model, self.query.chain())
+        # The guard on each UPDATE cannot see into CASE expressions, so the objects are checked.
+        vars(plain.query)["has_checked_values"] = True
         groups = self._grouped(objs, "bulk_update").items()
         fields = _reusable(fields)
         return sum(plain.using(db).bulk_update(rows, fields, batch_size) for db, rows in groups)
@@ -174,23 +175,6 @@ class ShardedQuerySet(SnowflakeQuerySet[M]):
         for alias, rows in groups.items():  # So that none is written if another would refuse.
             require(alias, {shard for row in rows for shard in named_shards(row).values()})
         return groups
-
-    def update(self, **kwargs: Any) -> int:
-        key, shards = sharded_id(self.model), query_shards(self.query)
-        for name, value in kwargs.items():
-            field = field_at(self.model, name)
-            if not (key and field and names_shard(field)):
-                continue
-            if value is None and field != key.key_field:
-                continue
-            raw = value.prepare_database_save(field) if isinstance(value, models.Model) else value
-            named = None if hasattr(raw, "resolve_expression") else shard_in(field, raw)
-            if shards is None or not shards <= {named}:
-                raise ShardMismatch(
-                    f"Updating {name} could take rows out of their shard. Filter by rows of the "
-                    "shard that the new value names, or create new rows instead."
-                )
-        return super().update(**kwargs)
 
 
 def _reusable(value: Any) -> Any:

@@ -8,7 +8,7 @@ from django.db import connections, models, transaction
 from django.db.backends.utils import CursorWrapper
 
 from ..core.errors import ShardError
-from ..postgres.triggers import silence_triggers
+from ..postgres.tables import IS_PLAIN_CONSTRAINT, silence_triggers, unusual_tables
 from .inventory import shard_sql, sharded_models
 
 PROGRESS_SECONDS = 2
@@ -29,6 +29,46 @@ _ORPHAN_QUERIES = """
     GROUP BY conname, conrelid, confrelid
 """
 
+# A table may have what is listed here, and nothing else.
+_OBSTACLES = f"""
+    WITH tables AS (SELECT *, oid::regclass AS tbl FROM pg_class WHERE oid = ANY(%s::regclass[]))
+    SELECT tbl || ' has row-level security' FROM tables WHERE relrowsecurity
+    UNION SELECT tbl || ' is unlogged' FROM tables WHERE relpersistence <> 'p'
+    UNION SELECT tbl || ' is in the publication ' || pubname FROM tables JOIN pg_publication_tables
+        ON (to_regnamespace(quote_ident(schemaname)), tablename) = (relnamespace, relname)
+    UNION SELECT 'the ' || pg_describe_object(classid, objid, objsubid) || ' depends on ' || tbl
+        FROM tables JOIN pg_depend ON (refclassid, refobjid) = ('pg_class'::regclass, tables.oid)
+        WHERE classid <> ALL('{{pg_attrdef, pg_class, pg_constraint, pg_proc, pg_rewrite,
+            pg_statistic_ext, pg_trigger, pg_type}}'::regclass[])
+    UNION SELECT tbl || ' has the constraint ' || conname || ', ' || pg_get_constraintdef(c.oid)
+        FROM tables JOIN pg_constraint c ON tables.oid IN (conrelid, confrelid)
+        WHERE NOT CASE WHEN contype IN ('c', 'n', 't') THEN true
+            -- Silencing the project's triggers also turns off the check of a deferrable one.
+            WHEN contype IN ('p', 'u', 'x') THEN NOT condeferrable
+                OR current_setting('session_replication_role') <> 'replica'
+            ELSE {IS_PLAIN_CONSTRAINT} END
+    UNION SELECT conrelid::regclass || ' refers to sharded rows by the foreign key ' || conname
+            || ', but is no sharded model and would stay behind'
+        FROM pg_constraint WHERE confrelid IN (SELECT oid FROM tables)
+        AND conrelid NOT IN (SELECT oid FROM tables)
+    UNION SELECT tbl || '.' || attname || ' holds OIDs, which mean nothing in another database'
+        FROM tables JOIN pg_attribute ON attrelid = tables.oid AND attnum > 0
+        JOIN pg_type t ON t.oid = atttypid WHERE 'oid'::regtype IN (t.oid, typbasetype, typelem)
+    UNION SELECT tbl || '.' || attname || ' counts with ' || seqrelid::regclass
+            || ', a sequence that it does not own'
+        FROM tables JOIN pg_attrdef d ON adrelid = tables.oid
+        JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+        JOIN pg_depend ON (classid, objid) = ('pg_attrdef'::regclass, d.oid)
+        JOIN pg_sequence ON (refclassid, refobjid) = ('pg_class'::regclass, seqrelid)
+        WHERE seqrelid IS DISTINCT FROM pg_get_serial_sequence(tbl::text, attname)::regclass
+    UNION SELECT 'this role lacks SELECT or UPDATE on the sequence ' || seqrelid::regclass
+        FROM tables JOIN pg_depend ON (refclassid, refobjid) = ('pg_class'::regclass, tables.oid)
+        JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid)
+        WHERE NOT has_sequence_privilege(seqrelid, 'SELECT')
+        OR NOT has_sequence_privilege(seqrelid, 'UPDATE')
+    ORDER BY 1
+"""
+
 
 def quoted_table(model: type[models.Model], alias: str) -> str:
     return connections[alias].ops.quote_name(model._meta.db_table)
@@ -45,18 +85,18 @@ def unobserved(alias: str) -> Iterator[CursorWrapper]:
 
 
 def check_movable(alias: str) -> None:
-    """Raise if a trigger cannot be silenced, or if a delete would reach rows that are not moved."""
-    with unobserved(alias) as cursor:
-        cursor.execute(
-            "SELECT conname, conrelid::regclass::text FROM pg_constraint WHERE conparentid = 0 "
-            "AND confrelid = ANY(%(own)s::regclass[]) AND conrelid <> ALL(%(own)s::regclass[])",
-            {"own": _tables(cursor)},
+    """Raise unless all that the catalog shows about the sharded tables is known to be safe."""
+    with connections[alias].cursor() as cursor:
+        obstacles = unusual_tables(cursor, _tables(cursor))
+    if not obstacles:
+        with unobserved(alias) as cursor:
+            cursor.execute(_OBSTACLES, [_tables(cursor)])
+            obstacles = [text for (text,) in cursor.fetchall()]
+    if obstacles:
+        raise ShardError(
+            f"A move cannot be sure to keep every row in {alias!r}: {'; '.join(obstacles)}. No row "
+            "was changed. Change that, or spread these tables with Citus instead."
         )
-        for name, table in cursor.fetchall():
-            raise ShardError(
-                f"In {alias!r}, the table {table} refers to sharded rows, but would not move with "
-                f"them. Make it a sharded model, or drop its foreign key {name}."
-            )
 
 
 def check_foreign_keys(cursor: CursorWrapper) -> None:
@@ -71,7 +111,7 @@ def check_foreign_keys(cursor: CursorWrapper) -> None:
         if cursor.fetchone():
             raise ShardError(
                 f"In {cursor.db.alias!r}, the move would break the foreign key {name}, since a row "
-                "is related to one outside its shard. Mend that, and run the move again."
+                "is related to one outside its shard. Fix that, and run the move again."
             )
 
 
@@ -97,6 +137,12 @@ def columns(model: type[models.Model], alias: str) -> list[str]:
         )
         counter = model._meta.pk.column if model._meta.auto_created else None
         return [name for (name,) in cursor.fetchall() if name != counter]
+
+
+def _sequence(cursor: CursorWrapper, table: str, column: str) -> str | None:
+    cursor.execute("SELECT pg_get_serial_sequence(%s, %s)", [table, column])
+    name: str | None = cursor.fetchone()[0]
+    return name
 
 
 class TableCopy:
@@ -125,13 +171,18 @@ class TableCopy:
     def _advance_counters(self) -> None:
         """COPY leaves the target's counters where they were, so they would repeat its values."""
         for column in self._columns:
-            counter = "pg_get_serial_sequence(%s, %s)::regclass"
-            self._source.execute(f"SELECT pg_sequence_last_value({counter})", [self._table, column])
-            if (reached := self._source.fetchone()[0]) is not None:
+            sequences = [
+                _sequence(end, self._table, column) for end in (self._source, self._target)
+            ]
+            if not all(sequences):
+                continue
+            # To a role without rights, pg_sequence_last_value() says that it was never used.
+            self._source.execute(f"SELECT last_value FROM {sequences[0]} WHERE is_called")
+            for (reached,) in self._source.fetchall():
                 self._target.execute(
-                    f"SELECT setval(seqrelid, %s) FROM pg_sequence WHERE seqrelid = {counter} AND "
-                    "COALESCE((%s - pg_sequence_last_value(seqrelid)) * seqincrement > 0, true)",
-                    [reached, self._table, column, reached],
+                    f"SELECT setval(seqrelid, %s) FROM pg_sequence, {sequences[1]} "
+                    "WHERE seqrelid = %s::regclass AND (%s - last_value) * sign(seqincrement) >= 0",
+                    [reached, sequences[1], reached],
                 )
 
     def verify(self) -> int:

@@ -178,7 +178,8 @@ def test_a_trigger_that_cannot_be_silenced_is_refused_before_writes_stop(site, s
     north("ALTER TABLE app_comment ENABLE TRIGGER count")
     databases = site.setting("DATABASES")
     site.settings(DATABASES=databases | {"north": limited_role(east, databases["north"])})
-    assert "GRANT SET ON PARAMETER session_replication_role" in site.refusal(*MOVE)
+    advice = "GRANT SET ON PARAMETER" if east.version >= 15 else "only a superuser may"
+    assert advice in site.refusal(*MOVE)
     assert site.process()(write, USER)
 
 
@@ -348,3 +349,51 @@ def test_a_table_that_would_stay_behind_is_refused_before_writes_stop(site, ends
     assert "views refers to sharded rows" in site.refusal(*MOVE)
     assert len(west("TABLE views")) == 1
     assert site.process()(write, USER)
+
+
+UNKNOWN_KINDS = [
+    (
+        "ALTER TABLE app_album ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY",
+        "ALTER TABLE app_album DISABLE ROW LEVEL SECURITY",
+        "app_album has row-level security",
+    ),
+    ("CREATE TABLE t () INHERITS (app_album)", "DROP TABLE t", "app_album is partitioned, inh"),
+    ("ALTER TABLE app_notice SET UNLOGGED", "ALTER TABLE app_notice SET LOGGED", "is unlogged"),
+    ("CREATE PUBLICATION p FOR TABLE app_album", "DROP PUBLICATION p", "in the publication p"),
+    ("CREATE POLICY p ON app_album USING (true)", "DROP POLICY p ON app_album", "the policy p"),
+    ("ALTER TABLE app_album ADD file oid", "ALTER TABLE app_album DROP file", "holds OIDs"),
+    (
+        "CREATE SEQUENCE s; ALTER TABLE app_album ADD n int DEFAULT nextval('s')",
+        "ALTER TABLE app_album DROP n; DROP SEQUENCE s",
+        "a sequence that it does not own",
+    ),
+    (
+        f"{COUNTING}; ALTER TABLE app_album ADD CONSTRAINT d UNIQUE (user_id) DEFERRABLE",
+        "ALTER TABLE app_album DROP CONSTRAINT d",
+        "app_album has the constraint d",
+    ),
+]
+
+
+@one_layout
+def test_a_table_that_is_not_known_to_be_safe_is_refused_at_either_end(site, ends):
+    writer = site.process()
+    for change, undo, refusal in UNKNOWN_KINDS:
+        for sql in ends:
+            sql(change)
+            output = site.refusal(*MOVE)
+            assert (refusal in output, "Citus" in output) == (True, True), output
+            sql(undo)
+        assert writer(lambda: app.Photo.objects.create(user_id=USER).pk)
+
+
+@one_layout
+def test_list_and_audit_never_count_through_a_policy(site, servers):
+    west, databases = servers[1], site.setting("DATABASES")
+    site.process()(write, USER)
+    site.settings(
+        DATABASES=databases | {"west": limited_role(west, databases["west"], role="reader")}
+    )
+    west.sql("ALTER TABLE app_photo ENABLE ROW LEVEL SECURITY")
+    for action in ("list", "audit"):
+        assert "row-level security can hide rows" in site.refusal("snowflake_shard", action)

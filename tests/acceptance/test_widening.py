@@ -12,14 +12,14 @@ from django.db import connection, migrations, models, transaction
 
 from tests.conftest import on
 from tests.support import hosted, schemas
-from tests.support.blog import AUTO_FIELD, INTACT, change, fill, relations
+from tests.support.blog import AUTO_FIELD, BIG_AUTO_FIELD, INTACT, change, fill, relations
 from tests.support.process import RemoteError, together
 from tests.support.remote import app, kept
 from tests.support.row_writers import await_more_rows, start_writing, stop_writing
 from tests.support.servers import Postgres, wait_for
 from tests.support.site import Site
 
-WIDEN = ("snowflake", "widen", "--noinput")
+WIDEN = ("snowflake", "widen", "--noinput", "--allow-trigger", "audit")
 NARROW = """
     SELECT table_name || '.' || column_name FROM information_schema.columns
     WHERE table_name ~ '^app_' AND data_type = 'integer' AND column_name <> 'content_type_id'
@@ -62,7 +62,7 @@ def set_up(site, server):
 
 
 def adopt(site):
-    site.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    site.settings(DEFAULT_AUTO_FIELD=BIG_AUTO_FIELD)
     site.manage("makemigrations", "app", "--name", "wider")
 
 
@@ -136,6 +136,8 @@ def test_under_four_writers_and_an_audit_trigger_killed_at_each_step(site, postg
     assert sql(NARROW) == []
     assert "snowflake_widen" not in "".join(schemas.dump(site.database))
     assert "No migrations to apply" in site.manage("migrate")
+    site.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)  # The second deploy.
+    assert "No changes detected" in site.manage("makemigrations")
     assert site.process()(lambda: app.Poll.objects.create(parent_id=1).id) > 10**18
 
 
@@ -214,7 +216,7 @@ OBSTACLES = [
         "CREATE TABLE t (n int GENERATED ALWAYS AS (1) STORED REFERENCES app_tag)",
         "t.n is generated",
     ),
-    ("CREATE TABLE t (n int REFERENCES app_tag ON DELETE SET NULL (n))", "sets only some columns"),
+    ("CREATE TABLE t (n int REFERENCES app_tag ON DELETE SET NULL (n))", "cannot rebuild"),
     (
         "CREATE INDEX i ON app_tag (id); "
         "UPDATE pg_index SET indisvalid = false WHERE indexrelid = 'i'::regclass",
@@ -230,7 +232,7 @@ OBSTACLES = [
     (
         TRIGGER.format("INSERT INTO log SELECT n.* FROM n;") + "CREATE TRIGGER t AFTER INSERT "
         "ON app_tag REFERENCING NEW TABLE n EXECUTE FUNCTION f()",
-        "by position",
+        "--allow-trigger t.",
     ),
     ("CREATE VIEW v AS SELECT id FROM app_post", "view v uses app_post.id. Drop it"),
     ("CREATE POLICY p ON app_post USING (id > 0)", "policy p on table app_post uses"),
@@ -247,7 +249,10 @@ OBSTACLES = [
     ("CREATE TABLE t (n int DEFAULT nextval('app_tag_id_seq'))", "uses the counter app_tag_id_seq"),
     ("CREATE TABLE t (n int REFERENCES app_tag) PARTITION BY RANGE (n)", "t is partitioned"),
     ("CREATE TABLE t () INHERITS (app_tag)", "app_tag is partitioned, inherited"),
-    ("ALTER TABLE app_tag ADD CONSTRAINT x EXCLUDE (id WITH =)", "constraint x on table app_tag"),
+    (
+        "ALTER TABLE app_tag ADD CONSTRAINT x EXCLUDE (id WITH =)",
+        "constraint x of app_tag has a form",
+    ),
     ("ALTER TABLE app_post ADD CONSTRAINT c CHECK (title = '') NOT VALID", "c of app_post is NOT"),
     ("CREATE INDEX i ON app_tag (chr(id))", "i of app_tag cannot be built on 64-bit columns"),
     ("CREATE INDEX i ON app_tag ((id + 1)); ALTER INDEX i ALTER 1 SET STATISTICS 9", "index i is"),
@@ -257,10 +262,11 @@ OBSTACLES = [
         "would fire after ours",
     ),
     (
-        TRIGGER.format("INSERT INTO log SELECT NEW.*;")
+        TRIGGER.format("INSERT INTO log SELECT * FROM app_tag WHERE id = NEW.id;")
         + "CREATE TRIGGER t AFTER INSERT ON app_tag FOR EACH ROW EXECUTE FUNCTION f()",
-        "by position",
+        "must not use SELECT *",
     ),
+    ("ALTER TABLE app_tag ADD UNIQUE (id) DEFERRABLE", "cannot rebuild"),
     (f"{AUDIT}; ALTER TABLE app_post ENABLE ALWAYS TRIGGER audit", "is set to ALWAYS"),
     (
         "CREATE TABLE pg_catalog.pg_dist_partition AS SELECT 'app_tag'::regclass logicalrelid",
@@ -272,6 +278,8 @@ OBSTACLES = [
 def test_what_cannot_be_rebuilt_is_refused_before_anything_changes(site, sql, postgresql):
     name = site.database["NAME"]
     for number, (statement, refusal) in enumerate(OBSTACLES):
+        if "SET NULL (n)" in statement and postgresql.version < 15:
+            continue
         postgresql.sql(
             f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '{name}'"
         )
@@ -297,6 +305,9 @@ def test_a_role_that_is_no_superuser(site, sql, postgresql):
     sql("ALTER TABLE app_tag ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY")
     assert "Policies hide rows of app_tag" in site.refusal(*WIDEN)
     sql("ALTER TABLE app_tag NO FORCE ROW LEVEL SECURITY")
+    if postgresql.version < 15:
+        assert "only a superuser may" in site.refusal(*WIDEN)
+        return
     assert "GRANT SET ON PARAMETER" in site.refusal(*WIDEN)
     sql(f"GRANT SET ON PARAMETER session_replication_role TO {role}")
     owner = site.setting("DATABASES")["default"]
@@ -336,7 +347,7 @@ def test_a_session_that_has_run_a_function_goes_on(site, sql, postgresql):
 
 def test_nothing_is_swapped_if_a_row_was_missed_or_the_schema_has_changed(site, sql):
     def skip_the_copy():
-        from django_snowflake.management.widening.steps import Widening
+        from django_snowflake.widening.steps import Widening
 
         Widening._fill = lambda *args: None
         call_command(*WIDEN)
@@ -366,7 +377,7 @@ def test_a_long_transaction_is_named_and_holds_up_no_writer(site, sql, postgresq
 
 def test_a_migration_is_recorded_only_if_all_of_it_is_done(site, postgresql):
     sql = set_up(site, postgresql)
-    site.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    site.settings(DEFAULT_AUTO_FIELD=BIG_AUTO_FIELD)
     key = models.BigAutoField(
         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
     )
@@ -398,7 +409,7 @@ def test_labels_and_generic_keys(site, postgresql):
     assert "has 64 bits in its model" in site.refusal(*WIDEN, "app.Tag")
     assert "Give app_label" in site.refusal(*WIDEN, "app.Nope")
     adopt(site)
-    assert "app_like.object_id" in site.manage(*WIDEN)
+    site.manage(*WIDEN)
     assert postgresql.sql(NARROW, site.database["NAME"]) == [("app_like.object_id",)]
     site.migration(
         "0003_id", migrations.AlterField("like", "object_id", models.PositiveBigIntegerField())
@@ -408,9 +419,71 @@ def test_labels_and_generic_keys(site, postgresql):
     site.migration("0003_id", migrations.AlterField("like", "object_id", models.BigIntegerField()))
     assert "is recorded" in site.manage(*WIDEN)
     assert "no issues" in site.manage("check", "--database", "default")
-    assert "give its label" in site.manage(*WIDEN)
+    assert "No column is narrower" in site.manage(*WIDEN)
 
 
 @on("sqlite", "mariadb")
 def test_other_databases_are_told_what_to_use(site, vendor):
     assert ("so run migrate" if vendor == "sqlite" else "gh-ost") in site.refusal(*WIDEN)
+
+
+def test_keys_are_not_widened_by_code_that_would_fill_them_with_snowflakes(site, postgresql):
+    sql = set_up(site, postgresql)
+    site.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    site.manage("makemigrations", "app")
+    before = schemas.dump(site.database)
+    for command in (WIDEN, (*WIDEN, "app.Tag"), ("migrate",)):
+        assert "Take two deploys" in site.refusal(*command)
+    assert schemas.dump(site.database) == before
+    assert ("app_tag.id",) in sql(NARROW)
+
+
+def test_no_snapshot_from_before_the_copy_survives_to_the_swap(site, postgresql):
+    change(site, early=False, object_id="small")
+    site.manage("migrate")
+    site.process()(fill)
+    site.settings(BLOG=site.setting("BLOG") | {"object_id": "big"})
+    process = site.process()
+    with postgresql.connect(site.database["NAME"]) as reader:
+        reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        process.send(call_command, *WIDEN)
+        wait_for(lambda: "Waiting for any transaction" in process.log)
+        time.sleep(1)  # Without the wait, the swap would be over by now.
+        found = reader.execute("SELECT object_id FROM app_like ORDER BY id").fetchall()
+        assert found == [(1,), (2,), (1,)]
+        reader.execute("COMMIT")
+    process.receive()
+    assert postgresql.sql(NARROW, site.database["NAME"]) == []
+
+
+def test_the_projects_isolation_level_and_timeouts_do_not_abort_it(site, sql, postgresql):
+    sql("INSERT INTO app_post (title) SELECT 'old' FROM generate_series(1, 9000)")
+    site.use(site.database | {"OPTIONS": {"isolation_level": 3}})  # Repeatable read.
+    name = site.database["NAME"]
+    sql(f"ALTER DATABASE {name} SET default_transaction_isolation = 'repeatable read'")
+
+    def update_a_row_that_is_about_to_be_copied():
+        with connection.Database.connect(**connection.get_connection_params()) as other:
+            other.execute("UPDATE app_post SET title = 'new' WHERE id = 1")
+        kept.seen.clear()  # So that this happens in every transaction of the copy.
+
+    site.process()(
+        widen_with, "FROM pg_rewrite\n    WHERE", update_a_row_that_is_about_to_be_copied
+    )
+    assert sql(NARROW) == []
+
+
+def test_prepared_statements_are_refused_since_they_would_go_on_failing(site, sql, postgresql):
+    site.use(site.database | {"OPTIONS": {"server_side_binding": True, "prepare_threshold": 0}})
+    assert "Remove prepare_threshold" in site.refusal(*WIDEN)
+    prepared = site.process()
+    prepared(lambda: app.Post.objects.get(pk=1).pk)
+    site.use(site.database | {"OPTIONS": {"server_side_binding": True}})
+    unprepared = site.process()
+    unprepared(lambda: [app.Post.objects.get(pk=1).pk for _ in range(10)])
+    site.manage(*WIDEN)
+    assert unprepared(lambda: app.Post.objects.get(pk=1).pk) == 1
+    for _ in range(3):
+        with pytest.raises(RemoteError, match="cached plan must not change result type"):
+            prepared(lambda: app.Post.objects.get(pk=1).pk)
+    assert prepared(lambda: connection.close() or app.Post.objects.get(pk=1).pk) == 1

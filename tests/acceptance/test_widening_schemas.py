@@ -7,7 +7,7 @@ from django.apps import apps
 
 from tests.conftest import on
 from tests.support import schemas
-from tests.support.blog import AUTO_FIELD
+from tests.support.blog import BIG_AUTO_FIELD
 from tests.support.remote import app
 
 pytestmark = on("postgresql")
@@ -66,13 +66,13 @@ def test_a_generated_schema(site, postgresql, seed):
     theirs = ours | {"NAME": f"{ours['NAME']}_twin"}
     postgresql.sql(f"CREATE DATABASE {theirs['NAME']} TEMPLATE {ours['NAME']}")
     before = schemas.dump(ours), schemas.rows(postgresql, ours)
-    site.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    site.settings(DEFAULT_AUTO_FIELD=BIG_AUTO_FIELD)
     site.manage("makemigrations", "app")
 
     done = site.try_manage("snowflake", "widen", "--noinput")
     assert schemas.rows(postgresql, ours) == before[1]
     if "_deferred" in "".join(before[0]):
-        assert ("is a deferrable key" in done.stdout, schemas.dump(ours)) == (True, before[0])
+        assert ("cannot rebuild" in done.stdout, schemas.dump(ours)) == (True, before[0])
         return
     assert done.returncode == 0, done.stdout + done.stderr
     assert "No migrations to apply" in site.manage("migrate")

@@ -13,6 +13,7 @@ from django_snowflake.fields import SnowflakeField
 from django_snowflake.operations import BackdateIds, FillIds, backdated_id
 from tests.conftest import on
 from tests.support.blog import INTACT, change, fill, ids_by_title, relations
+from tests.support.hosted import limited_role
 from tests.support.process import RemoteError, together
 from tests.support.remote import app, kept
 from tests.support.servers import wait_for
@@ -338,3 +339,19 @@ def test_filling_reads_each_index_entry_a_few_times_at_most(site, postgresql):
     wait_for(lambda: sql(statistics) == [(20000,)])
     read = "SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE relname = 'app_post'"
     assert sql(read)[0][0] + sql(statistics.replace("n_tup_upd", "seq_tup_read"))[0][0] < 200_000
+
+
+@on("postgresql")
+@pytest.mark.parametrize("operation", [FillIds("post", "code"), BackdateIds("post", "written")])
+def test_an_operation_refuses_a_table_whose_rows_a_policy_hides(site, postgresql, operation):
+    change(site, early=True, code={"null": True})
+    site.manage("migrate")
+    site.process()(fill, 1, 2)
+    site.use(limited_role(postgresql, site.database))
+    postgresql.sql(
+        "GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO PUBLIC; "
+        "ALTER TABLE app_post ENABLE ROW LEVEL SECURITY",
+        site.database["NAME"],
+    )
+    site.next_migration(operation)
+    assert "row-level security can hide rows" in site.refusal("migrate")

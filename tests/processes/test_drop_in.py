@@ -12,12 +12,18 @@ from django_snowflake.fields import SnowflakeField
 from django_snowflake.operations import BackdateIds, backdated_id
 from django_snowflake.postgres import CreateIdFunction
 from tests.conftest import on
-from tests.support.blog import AUTO_FIELD, INTACT, change, fill, ids_by_title, relations
+from tests.support.blog import (
+    AUTO_FIELD,
+    BIG_AUTO_FIELD,
+    INTACT,
+    change,
+    fill,
+    ids_by_title,
+    relations,
+)
 from tests.support.process import together
 from tests.support.remote import app
 from tests.support.row_writers import await_more_rows, start_writing, stop_writing
-
-BIG_AUTO_FIELD = "django.db.models.BigAutoField"
 
 
 @pytest.fixture
@@ -133,9 +139,11 @@ def test_each_narrow_column_is_named_and_the_cure_can_be_run(site):
     assert "app.Unused.object_id" in names(output, "W003")[1]
 
     site.manage("makemigrations")
-    done = site.try_manage("migrate")
-    assert (done.returncode, names(done.stderr, "W007")[0]) == (0, len(narrow))
-    assert names(done.stderr, "E010")[1] == generic
+    assert "Take two deploys" in site.refusal("migrate")
+    site.settings(DEFAULT_AUTO_FIELD=BIG_AUTO_FIELD)
+    site.manage("migrate")
+    site.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    assert names(site.refusal("migrate"), "E010")[1] == generic
     # The key of a many-to-many table is still 32 bits wide, and so has to go on counting.
     site.process()(lambda: (offer := app.SpecialOffer.objects.create()).similar.add(offer))
 
@@ -153,11 +161,13 @@ def test_a_column_that_migrations_take_for_wide_is_named_with_its_cure(blog, ven
     assert "No changes detected" in blog.manage("makemigrations")
     output = blog.refusal("migrate")
     assert names(output, "E010")[1] == {"app_vote.id", "app_like.object_id"}
+    blog.settings(DEFAULT_AUTO_FIELD=BIG_AUTO_FIELD)
     if vendor == "postgresql":
         blog.manage("snowflake", "widen", "--noinput")
     else:
         blog.next_migration(migrations.RunSQL(re.findall(r"(ALTER TABLE .*?)[.;]", output)))
     blog.manage("migrate")
+    blog.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
     assert "no issues" in blog.manage("check", "--database", "default")
 
 

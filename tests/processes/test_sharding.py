@@ -650,12 +650,15 @@ def test_another_map_is_refused_and_audited(shop):
 
 
 @pytest.mark.slow
-def test_fixtures_warn_and_work_for_each_database(shop):
-    assert "lacks the sharded rows in east, west" in shop.try_manage("dumpdata").stderr
-    assert "lacks" not in shop.try_manage("dumpdata", "auth").stderr
+def test_fixtures_are_complete_or_fail(shop):
+    assert "lack the sharded rows in east, west" in shop.refusal("dumpdata", "-o", "all.json")
+    assert not (shop.folder / "all.json").exists()
+    for partial_on_purpose in (["auth"], ["--exclude", "app"], ["--database", "default"]):
+        shop.manage("dumpdata", *partial_on_purpose)
     shop.manage("dumpdata", "--database", "west", "-o", "west.json")
     shop.process()(lambda: photos(user_id__in=[9, 25]).delete())
-    assert "app.Photo were not loaded" in shop.try_manage("loaddata", "west.json").stderr
+    assert "do not belong in the database 'default'" in shop.refusal("loaddata", "west.json")
+    assert "not 'east'" in shop.refusal("loaddata", "west.json", "--database", "east")
     assert "Installed 2 object" in shop.manage("loaddata", "west.json", "--database", "west")
 
 
@@ -679,3 +682,43 @@ def test_a_public_id_names_its_shard(run):
         assert [invoices.get(public_id=name) for name in named] == made
         assert invoices.in_bulk([*named, "x"], field_name="public_id") == named
         assert not invoices.filter(public_id="x").exists()
+
+
+def test_an_upsert_or_an_update_of_links_cannot_cross_shards(run):
+    def upsert(unique, updated):
+        row = app.Invoice(user_id=EAST + 1, code="taken")
+        options = {"unique_fields": unique, "update_fields": updated}
+        return len(app.Invoice.objects.bulk_create([row], update_conflicts=True, **options))
+
+    @run
+    def _():
+        app.Invoice.objects.create(user_id=EAST, code="taken")
+        kept.east.albums.create(user_id=EAST)
+        kept.near = app.Album.objects.create(user_id=EAST + 1)
+
+    def links():
+        return app.Photo.albums.through.objects.filter(photo=kept.east)
+
+    refused(
+        run,
+        "ShardMismatch",
+        lambda: upsert(["code"], ["user_id"]),
+        lambda: links().update(album=kept.near),
+        lambda: links().create(photo=kept.east, album=kept.near),
+        lambda: photos().update_or_create(pk=kept.east.pk, defaults={"user_id": EAST + 1}),
+        lambda: photos(pk=kept.east.pk)._update([(app.Photo.user_id.field, None, EAST + 1)]),
+    )
+    assert run(lambda: app.Invoice.objects.filter(user_id=EAST).count()) == 1
+
+
+def test_every_writing_method_of_a_queryset_is_known():
+    """Each of these ends in a query that sharding/guards.py checks. See that a new one does."""
+    writing = {
+        name.removeprefix("a")
+        for name, method in vars(models.QuerySet).items()
+        if getattr(method, "alters_data", False)
+    }
+    assert writing == {
+        *("create", "get_or_create", "update_or_create", "bulk_create", "_insert"),
+        *("update", "bulk_update", "_update", "delete", "_raw_delete"),
+    }

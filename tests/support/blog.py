@@ -43,3 +43,4 @@ def change(site, *, early, code=None, object_id="big"):
 
 
 AUTO_FIELD = "django_snowflake.fields.SnowflakeAutoField"
+BIG_AUTO_FIELD = "django.db.models.BigAutoField"

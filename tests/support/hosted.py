@@ -8,15 +8,15 @@ from .servers import Postgres, wait_for
 WAL_FUNCTIONS = "pg_walfile_name, pg_current_wal_lsn, pg_last_wal_replay_lsn"
 
 
-def limited_role(server, database, revoked=""):
+def limited_role(server, database, revoked="", role=None):
     """An entry of DATABASES for a role that may use the schema public, but not what is revoked."""
-    name = database["NAME"]
+    name = role or database["NAME"]
     server.sql(
         f"CREATE ROLE {name} LOGIN PASSWORD 'x'; GRANT ALL ON SCHEMA public TO {name}; "
         f"GRANT ALL ON ALL TABLES IN SCHEMA public TO {name}; "
         f"ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO {name}; "
         + (f"REVOKE ALL ON {revoked} FROM PUBLIC" if revoked else ""),
-        name,
+        database["NAME"],
     )
     return database | {"USER": name, "PASSWORD": "x"}
 

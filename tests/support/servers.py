@@ -151,6 +151,10 @@ class PostgresAt(Sql):
     def drop_database(self, name):
         self.sql(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
 
+    @property
+    def version(self):
+        return int(self.sql("SHOW server_version_num")[0][0]) // 10_000
+
 
 class Postgres(PostgresAt, Server):
     account = "postgres"

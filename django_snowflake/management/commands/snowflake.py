@@ -1,10 +1,10 @@
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 from django.core.management import CommandError
+from django.template.defaultfilters import filesizeformat
 
 from ... import conf
 from ...core.errors import InvalidId
@@ -64,6 +64,12 @@ class Command(ActionCommand):
             "labels", metavar="LABEL", nargs="*", help="app, app.Model or app.Model.field"
         )
         widen.add_argument("--database", metavar="ALIAS", default="default")
+        widen.add_argument(
+            "--allow-trigger",
+            metavar="NAME",
+            action="append",
+            help="a trigger that does not rely on the order of columns; may be repeated",
+        )
         widen.add_argument("--plan", action="store_true", help="only show what it would do")
         widen.add_argument("--cancel", action="store_true", help="take back an unfinished run")
         widen.add_argument("--noinput", "--no-input", action="store_true", help="do not ask")
@@ -197,15 +203,37 @@ class Command(ActionCommand):
         self, *, labels: list[str], database: str, plan: bool, cancel: bool, **options: Any
     ) -> None:
         """Widen 32-bit keys on PostgreSQL, while old code goes on writing."""
-        from ..widening import command  # The other actions start sooner without it.
+        from ...widening import run  # The other actions start sooner without it.
 
-        if not cancel:
-            confirm = partial(self._confirm, **options)
-            command.widen(self, labels, database, only_plan=plan, confirm=confirm)
-        elif labels or plan:
-            raise CommandError("--cancel takes back everything. Leave out labels and --plan.")
-        else:
-            command.cancel(self, database)
+        if cancel:
+            if labels or plan:
+                raise CommandError("--cancel takes back everything. Leave out labels and --plan.")
+            tables = ", ".join(run.cancel(database, self.say))
+            self.say(f"Taken back: {tables}." if tables else "There is nothing to take back.")
+            return
+        allowed = options["allow_trigger"] or ()
+        with run.planned(database, labels, allowed, exclusive=not plan) as widening:
+            for refusal in widening.refusals:
+                self.say(f"Refused: {refusal}")
+            if widening.refusals:
+                count = len(widening.refusals)
+                raise CommandError(f"Obstacles found: {count}. Nothing was changed.")
+            self._write_plan(widening.sizes())
+            if not plan:
+                if widening.groups:
+                    self._confirm(**options)
+                run.widen(widening, self.say)
+
+    def _write_plan(self, sizes: list[tuple[str, str, int, int, int]]) -> None:
+        if not sizes:
+            self.say("No column is narrower than its model.")
+            return
+        self.write_table(
+            ("TABLE", "COLUMNS", "ROWS", "SIZE"),
+            [(table, names, f"{rows:,}", _size(size)) for table, names, rows, size, _ in sizes],
+        )
+        room = _size(sum(room for *_, room in sizes))
+        self.say(f"It needs up to {room} more on disk, and about as much in the write-ahead log.")
 
     def _confirm(self, *, noinput: bool, **options: Any) -> None:
         if not noinput:
@@ -213,3 +241,7 @@ class Command(ActionCommand):
             self.stdout.flush()
             if (options.get("stdin") or sys.stdin).readline().strip().lower() != "yes":
                 raise CommandError("Nothing was changed. To go on unasked, add --noinput.")
+
+
+def _size(count: int) -> str:
+    return filesizeformat(count).replace("\xa0", " ")

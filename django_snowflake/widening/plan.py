@@ -2,28 +2,29 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from django.db import DatabaseError, transaction
+from django.db import DatabaseError, ProgrammingError, transaction
 from django.db.backends.utils import CursorWrapper
 
-from ...core.errors import SnowflakeError
-from ...postgres.triggers import silence_triggers
+from ..core.errors import SnowflakeError
+from ..postgres.tables import silence_triggers
 from . import catalog
-from .catalog import Column, Dependent, shadow_name
+from .catalog import SNAPSHOT_INDEX, Column, Dependent, shadow_name
 from .obstacles import obstacles
-from .selection import Place
+from .selection import ColumnId
 
 _REHEARSAL = "pg_temp.snowflake_rehearsal"
 
 
 @dataclass
 class Group:
-    places: set[Place]
+    places: set[ColumnId]
     columns: list[Column]
     dependents: list[Dependent]
     on_shadows: dict[str, str] = field(default_factory=dict)  # Each dependent's new definition.
 
-    @property
+    @cached_property
     def tables(self) -> dict[str, list[Column]]:
         names = dict.fromkeys(column.table for column in self.columns)
         return {name: [each for each in self.columns if each.table == name] for name in names}
@@ -41,23 +42,26 @@ class Group:
 class Plan:
     """Making one changes nothing."""
 
-    def __init__(self, cursor: CursorWrapper, places: Collection[Place]) -> None:
-        self._cursor = cursor
+    def __init__(
+        self, cursor: CursorWrapper, places: Collection[ColumnId], allowed_triggers: Collection[str]
+    ) -> None:
+        self.cursor, self.allowed_triggers = cursor, allowed_triggers
         self.groups = [Group(part, *catalog.read(cursor, part)) for part in self._connected(places)]
-        self.refusals = obstacles(cursor, places) if places else []
+        self.refusals = obstacles(cursor, places, allowed_triggers) if places else []
         if not self.refusals:
             for group in self.groups:
                 self._rehearse(group)
-            self._look_for_strangers()
+            self._rehearse_trigger_functions()
+            self._refuse_leftovers()
 
-    def _connected(self, places: Collection[Place]) -> list[set[Place]]:
+    def _connected(self, places: Collection[ColumnId]) -> list[set[ColumnId]]:
         """A table's columns go together, and so do the two ends of a foreign key."""
-        self._cursor.execute(
+        self.cursor.execute(
             "SELECT conrelid, own, confrelid, other FROM pg_constraint, "
             "unnest(conkey, confkey) pair(own, other) WHERE contype = 'f'"
         )
         linked = {place.table: {place.table} for place in places}
-        for table, own, target, other in self._cursor.fetchall():
+        for table, own, target, other in self.cursor.fetchall():
             if {table, target} <= linked.keys() and {(table, own), (target, other)} & {*places}:
                 merged = linked[table] | linked[target]
                 linked |= dict.fromkeys(merged, merged)
@@ -66,7 +70,7 @@ class Plan:
 
     def _rehearse(self, group: Group) -> None:
         """Have PostgreSQL word each definition for the shadows, on an empty copy of its table."""
-        cursor = self._cursor
+        cursor = self.cursor
         for table, columns in group.tables.items():
             own = [d for d in group.dependents if d.table == table and not d.target]
             try:
@@ -87,7 +91,7 @@ class Plan:
             )
 
     def _reworded(self, table: str, columns: list[Column], own: list[Dependent]) -> dict[str, str]:
-        cursor, change = self._cursor, f"ALTER TABLE {_REHEARSAL}"
+        cursor, change = self.cursor, f"ALTER TABLE {_REHEARSAL}"
         cursor.execute(f"CREATE TABLE {_REHEARSAL} (LIKE {table})")
         for column in columns:
             cursor.execute(
@@ -115,16 +119,36 @@ class Plan:
         )
         return dict(cursor.fetchall())
 
-    def _look_for_strangers(self) -> None:
+    def _rehearse_trigger_functions(self) -> None:
+        """Try to give each table's owner a function, which takes several kinds of privilege."""
+        cursor = self.cursor
+        for schema, owner in sorted({(c.schema, c.owner) for g in self.groups for c in g.columns}):
+            function = f"{schema}.{shadow_name('rehearsal')}()"
+            try:
+                with transaction.atomic(cursor.db.alias):
+                    cursor.execute(
+                        f"CREATE FUNCTION {function} RETURNS trigger LANGUAGE plpgsql AS "
+                        f"'BEGIN END'; ALTER FUNCTION {function} OWNER TO {owner}"
+                    )
+                    transaction.set_rollback(True, cursor.db.alias)
+            except ProgrammingError as error:
+                self.refusals.append(
+                    f"This role cannot create a function for {owner} in the schema {schema} "
+                    f"({str(error).splitlines()[0]}). Run the command as {owner}, which needs "
+                    "CREATE on that schema."
+                )
+
+    def _refuse_leftovers(self) -> None:
         """What an earlier run built for other columns or definitions would outlast the swap."""
+        built = catalog.built(self.cursor)
         for group in self.groups:
-            planned = {column.shadow for column in group.columns}
+            planned = {SNAPSHOT_INDEX, *(column.shadow for column in group.columns)}
             planned |= {each.shadow for each in group.dependents} | {
                 *map(group.proof, group.tables)
             }
             self.refusals += {
                 f"An earlier run had other plans for {each.table}. Run it with --cancel first."
-                for each in catalog.built(self._cursor)
+                for each in built
                 if each.table in group.tables and each.name not in planned
             }
 
@@ -133,14 +157,14 @@ class Plan:
         found = []
         for group in self.groups:
             for table, columns in group.tables.items():
-                self._cursor.execute(f"SELECT count(*) FROM {table}")
-                (rows,) = self._cursor.fetchone()
-                self._cursor.execute(
+                self.cursor.execute(f"SELECT count(*) FROM {table}")
+                (rows,) = self.cursor.fetchone()
+                self.cursor.execute(
                     "SELECT pg_relation_size(t), pg_indexes_size(t), pg_total_relation_size(t) "
                     "FROM to_regclass(%s) t",
                     [table],
                 )
-                heap, indexes, total = self._cursor.fetchone()
+                heap, indexes, total = self.cursor.fetchone()
                 # Each row is written again, a little wider and into every index, before the new
                 # indexes are built.
                 room = heap + 2 * indexes + 12 * rows * len(columns)

@@ -1,4 +1,4 @@
-"""What hangs on the chosen columns, as PostgreSQL's catalog has it. Every name here is quoted."""
+"""What depends on the chosen columns, as PostgreSQL's catalog has it. Every name here is quoted."""
 
 from collections.abc import Collection
 from hashlib import blake2b
@@ -6,10 +6,12 @@ from typing import Literal, NamedTuple
 
 from django.db.backends.utils import CursorWrapper
 
-from .selection import Place
+from ..postgres.tables import column_names_sql
+from .selection import ColumnId
 
 PREFIX = "snowflake_widen_"  # Begins the name of everything that is built beside the originals.
 TRIGGER = f"~{PREFIX}"  # Triggers fire in the order of their names, and ours has to be the last.
+SNAPSHOT_INDEX = f"{PREFIX}snapshots"
 
 
 def shadow_name(*parts: object) -> str:
@@ -19,6 +21,7 @@ def shadow_name(*parts: object) -> str:
 class Column(NamedTuple):
     table: str
     schema: str
+    owner: str
     name: str
     not_null: bool
     not_null_name: str | None  # From PostgreSQL 18 on, that is a constraint like any other.
@@ -50,26 +53,26 @@ class Dependent(NamedTuple):
         return shadow_name(self.table, self.name, self.definition, self.columns)
 
 
-def chosen_sql(places: Collection[Place]) -> str:
+def chosen_sql(places: Collection[ColumnId]) -> str:
     """The chosen columns, what depends on them, and the constraints and indexes among that."""
     pairs = ", ".join(f"({place.table:d}::oid, {place.number:d})" for place in places)
     return f"""
         WITH chosen AS (
-            SELECT a.*, relnamespace, attrelid::regclass AS tbl,
+            SELECT a.*, relnamespace, relowner, attrelid::regclass AS tbl,
                 pg_get_serial_sequence(attrelid::regclass::text, attname)::regclass AS seq
             FROM (VALUES {pairs}) wanted(t, n) JOIN pg_attribute a ON (attrelid, attnum) = (t, n)
             JOIN pg_class c ON c.oid = attrelid
-        ), hanging AS (
+        ), dependents AS (
             SELECT d.*, tbl, attname FROM chosen JOIN pg_depend d
             ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, attrelid, attnum)
         ), constraints AS (
             SELECT * FROM pg_constraint WHERE conname !~ '^{PREFIX}'
-            AND oid IN (SELECT objid FROM hanging WHERE classid = 'pg_constraint'::regclass)
+            AND oid IN (SELECT objid FROM dependents WHERE classid = 'pg_constraint'::regclass)
         ), indexes AS (
             SELECT i.*, relname, relnamespace, reltablespace
             FROM pg_index i JOIN pg_class c ON c.oid = indexrelid
             WHERE relname !~ '^{PREFIX}' AND indexrelid IN (
-                SELECT objid FROM hanging WHERE classid = 'pg_class'::regclass
+                SELECT objid FROM dependents WHERE classid = 'pg_class'::regclass
                 UNION SELECT conindid FROM constraints WHERE contype <> 'f'
             )
         )
@@ -87,8 +90,8 @@ def _grants(acl: str, privilege: str, target: str) -> str:
 
 # `||` gives NULL if a part is NULL, which leaves out the statement for what a thing does not have.
 _COLUMNS = f"""
-    SELECT tbl::text, chosen.relnamespace::regnamespace::text, quote_ident(attname), attnotnull,
-        quote_ident(n.conname),
+    SELECT tbl::text, chosen.relnamespace::regnamespace::text, chosen.relowner::regrole::text,
+        quote_ident(attname), attnotnull, quote_ident(n.conname),
         CASE attidentity WHEN 'a' THEN 'ALWAYS' WHEN 'd' THEN 'BY DEFAULT' END, seq::text,
         array_remove(ARRAY[
             change || 'SET DEFAULT ' || pg_get_expr(adbin, adrelid),
@@ -134,10 +137,6 @@ _INDEXES = """
     format('ALTER TABLE %s ', indrelid::regclass) change
     ORDER BY indexrelid
 """
-_NAMES = """ARRAY(
-    SELECT quote_ident(attname) FROM unnest({1}) WITH ORDINALITY k(number, n)
-    JOIN pg_attribute ON (attrelid, attnum) = ({0}, number) ORDER BY n
-)"""
 _CONSTRAINTS = f"""
     SELECT CASE contype WHEN 'c' THEN 'CHECK' ELSE 'FOREIGN KEY' END, conrelid::regclass::text,
         connamespace::regnamespace::text, quote_ident(conname),
@@ -151,13 +150,15 @@ _CONSTRAINTS = f"""
         ], NULL),
         '', own, CASE contype WHEN 'f' THEN confrelid::regclass::text ELSE '' END, other
     FROM constraints, LATERAL (
-        SELECT {_NAMES.format("conrelid", "conkey")}, {_NAMES.format("confrelid", "confkey")}
+        SELECT {column_names_sql("conrelid", "conkey")}, {column_names_sql("confrelid", "confkey")}
     ) names(own, other)
     WHERE contype IN ('c', 'f') ORDER BY oid
 """
 
 
-def read(cursor: CursorWrapper, places: Collection[Place]) -> tuple[list[Column], list[Dependent]]:
+def read(
+    cursor: CursorWrapper, places: Collection[ColumnId]
+) -> tuple[list[Column], list[Dependent]]:
     chosen = chosen_sql(places)
     cursor.execute(chosen + _COLUMNS)
     columns, dependents = [Column(*row) for row in cursor], []

@@ -5,30 +5,31 @@ transaction, no column or constraint of the project's is changed.
 """
 
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from functools import partial
 
 from django.db import IntegrityError
 from django.db.backends.utils import CursorWrapper
 
-from ...core.errors import SnowflakeError
-from ...postgres.locks import run_locked
-from ...postgres.triggers import silence_triggers
+from ..core.errors import SnowflakeError
+from ..postgres.sessions import Report, run_locked
+from ..postgres.tables import silence_triggers
 from . import catalog
-from .catalog import PREFIX, TRIGGER, Column, Dependent, shadow_name
+from .catalog import PREFIX, SNAPSHOT_INDEX, TRIGGER, Column, Dependent, shadow_name
 from .obstacles import obstacles
-from .plan import Group
+from .plan import Group, Plan
 
 PAGES_AT_A_TIME = 16  # Writers may wait for these rows.
 PROGRESS_SECONDS = 2
 
-Report = Callable[[str], None]
-
 
 class Widening:
-    def __init__(self, cursor: CursorWrapper, group: Group, report: Report) -> None:
-        self._cursor, self._group, self._report = cursor, group, report
-        self._is_valid = {(each.table, each.name): each.is_valid for each in catalog.built(cursor)}
+    def __init__(self, plan: Plan, group: Group, report: Report) -> None:
+        self._cursor, self._group, self._report = plan.cursor, group, report
+        self._allowed_triggers = plan.allowed_triggers
+        self._is_valid = {
+            (each.table, each.name): each.is_valid for each in catalog.built(plan.cursor)
+        }
 
     def run(self) -> None:
         group = self._group
@@ -42,10 +43,17 @@ class Widening:
             if not self._is_valid.get((each.table, each.shadow)):
                 self._report(f"{each.table}: building {each.name} again.")
                 (self._build_index if "INDEX" in each.kind else self._build_constraint)(each)
+        self._outwait_old_snapshots()
         for table in group.tables:
             self._cursor.execute(f"ANALYZE {table}")
-        tables = group.locked_tables
-        run_locked(self._cursor.db, tables, "ACCESS EXCLUSIVE", self._swap, self._report)
+        run_locked(
+            self._cursor.db,
+            group.locked_tables,
+            "ACCESS EXCLUSIVE",
+            self._swap,
+            self._report,
+            prepare=self._prepare_swap,
+        )
         self._report(f"Swapped in: {', '.join(group.tables)}.")
 
     def _add_shadows(self, table: str, columns: list[Column]) -> None:
@@ -59,14 +67,11 @@ class Widening:
             else f"{each.shadow} IS NOT DISTINCT FROM {each.name}"
             for each in columns
         )
-        self._cursor.execute(
-            "SELECT relowner::regrole::text FROM pg_class WHERE oid = %s::regclass", [table]
-        )
         statements = [
             *(f"ALTER TABLE {table} ADD {each.shadow} bigint" for each in columns),
             f"CREATE OR REPLACE FUNCTION {function} RETURNS trigger LANGUAGE plpgsql AS {body}",
             # The table's owner may have to finish what a superuser began.
-            f"ALTER FUNCTION {function} OWNER TO {self._cursor.fetchone()[0]}",
+            f"ALTER FUNCTION {function} OWNER TO {columns[0].owner}",
             f'CREATE TRIGGER "{TRIGGER}" BEFORE INSERT OR UPDATE ON {table} FOR EACH ROW '
             f"EXECUTE FUNCTION {function}",
             f'ALTER TABLE {table} ENABLE ALWAYS TRIGGER "{TRIGGER}"',
@@ -127,19 +132,39 @@ class Widening:
         if not definition.endswith(" NOT VALID"):
             self._cursor.execute(f"{change} VALIDATE CONSTRAINT {old.shadow}")
 
-    def _swap(self, cursor: CursorWrapper) -> None:
+    def _outwait_old_snapshots(self) -> None:
+        """Wait for each snapshot from before the copy, which would see the shadows as NULL.
+
+        A concurrent index build ends with just that wait, and needs no right to see other sessions.
+        """
+        self._report("Waiting for any transaction that began before the copy ended.")
+        column = self._group.columns[0]
+        drop = f"DROP INDEX CONCURRENTLY IF EXISTS {column.schema}.{SNAPSHOT_INDEX}"
+        self._cursor.execute(drop)
+        self._cursor.execute("RESET default_tablespace")
+        self._cursor.execute(
+            f"CREATE INDEX CONCURRENTLY {SNAPSHOT_INDEX} ON {column.table} ({column.shadow}) "
+            "WHERE false"
+        )
+        self._cursor.execute(drop)
+
+    def _prepare_swap(self, cursor: CursorWrapper) -> None:
+        """Do the slow reading of the catalog, while writers still go on."""
         group = self._group
-        # Whatever has been hung on a column since the plan was made would be dropped with it.
-        if catalog.read(cursor, group.places) != (group.columns, group.dependents) or obstacles(
-            cursor, group.places
-        ):
+        # Whatever has been added to a column since the plan was made would be dropped with it.
+        has_changed = catalog.read(cursor, group.places) != (group.columns, group.dependents)
+        if has_changed or obstacles(cursor, group.places, self._allowed_triggers):
             raise SnowflakeError(
                 f"The schema around {', '.join(group.tables)} has changed meanwhile, so nothing "
                 "was swapped there. Run the command again."
             )
+        self._trigger_statements = _forgetting_triggers(cursor, group.tables)
+
+    def _swap(self, cursor: CursorWrapper) -> None:
+        group = self._group
         keys = [each for each in group.dependents if each.target]
         statements = [f"ALTER TABLE {each.table} DROP CONSTRAINT {each.name}" for each in keys]
-        statements += _forgetting_triggers(cursor, group.tables)
+        statements += self._trigger_statements
         for table, columns in group.tables.items():
             statements += _replacing(cursor, table, columns)
         for each in group.dependents:

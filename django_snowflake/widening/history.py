@@ -13,7 +13,7 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.state import ProjectState
 from django.db.models import BigIntegerField
 
-from ...orm.base import AnyField
+from ..orm.base import AnyField
 from .selection import Selection
 
 _WIDER = {

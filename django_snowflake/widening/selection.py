@@ -8,15 +8,15 @@ from django.core.exceptions import FieldDoesNotExist
 from django.db import models, router
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-from ...checks.columns import too_narrow
-from ...core.errors import SnowflakeError
-from ...orm.base import AnyField
-from ...orm.paths import source_field
+from ..core.errors import SnowflakeError
+from ..fields import TimeOrderedField
+from ..orm.base import AnyField
+from ..orm.paths import source_field
 
 _IS_NARROW = "atttypid IN ('int2'::regtype, 'int4'::regtype)"
 
 
-class Place(NamedTuple):
+class ColumnId(NamedTuple):
     """A column, as PostgreSQL numbers it."""
 
     table: int
@@ -25,7 +25,6 @@ class Place(NamedTuple):
 
 class Selection:
     def __init__(self, connection: BaseDatabaseWrapper) -> None:
-        self._connection = connection
         self._fields = [
             field
             for model in apps.get_models(include_auto_created=True)
@@ -40,26 +39,39 @@ class Selection:
                 "AND attname = c::name",
                 [tables, [field.column for field in self._fields]],
             )
-            found = [(self._fields[n - 1], Place(t, c), narrow) for n, t, c, narrow in cursor]
+            found = [(self._fields[n - 1], ColumnId(t, c), narrow) for n, t, c, narrow in cursor]
             cursor.execute(
                 "SELECT confrelid, other, conrelid, own FROM pg_constraint, "
                 "unnest(conkey, confkey) pair(own, other), pg_attribute WHERE contype = 'f' "
                 f"AND (attrelid, attnum) = (conrelid, own) AND {_IS_NARROW}"
             )
-            self._references = [(Place(*row[:2]), Place(*row[2:])) for row in cursor]
+            self._references = [(ColumnId(*row[:2]), ColumnId(*row[2:])) for row in cursor]
         self._places = {field: place for field, place, _ in found}
         self._narrow = {place for _, place, narrow in found if narrow}
 
-    def choose(self, labels: Sequence[str]) -> set[Place]:
+    def choose(self, labels: Sequence[str]) -> set[ColumnId]:
         if not labels:
-            return self.with_related(filter(_says_64_bits, too_narrow(self._connection)))
+            return self.with_related(
+                field
+                for field, column in self._places.items()
+                if column in self._narrow
+                and field.model._meta.managed
+                and isinstance(source_field(field), models.BigIntegerField)
+            )
         return self.with_related(field for label in labels for field in _named(label.strip(" ,")))
+
+    def keys_that_issue_snowflakes(self, columns: Collection[ColumnId]) -> list[str]:
+        return [
+            str(field)
+            for field, column in self._places.items()
+            if column in columns and isinstance(field, TimeOrderedField) and field.primary_key
+        ]
 
     def is_wide(self, field: AnyField) -> bool:
         """Whether its column is there, and neither it nor one that refers to it is narrow."""
         return field in self._places and not self.with_related([field], link_keys=False)
 
-    def with_related(self, fields: Iterable[AnyField], *, link_keys: bool = True) -> set[Place]:
+    def with_related(self, fields: Iterable[AnyField], *, link_keys: bool = True) -> set[ColumnId]:
         """The narrow ones among these columns and all that hold the same keys."""
         sources = set(map(source_field, fields))
         related = [field for field in self._fields if source_field(field) in sources]
