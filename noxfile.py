@@ -33,10 +33,3 @@ def threads(session: nox.Session) -> None:
 def graphene(session: nox.Session) -> None:
     session.install("--editable", ".", "graphene-django")
     session.run("python", "tests/scripts/graphene_schema.py")
-
-
-@nox.session(python="python3.11.0")
-def old_releases(session: nox.Session) -> None:
-    old = ("strawberry-graphql-django==0.87.*", "django-import-export==3.3.*")
-    session.install("--editable", ".", "pytest", *old)
-    session.run("python", "tests/scripts/old_releases.py")

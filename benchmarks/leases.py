@@ -4,16 +4,14 @@ import os
 import time
 from dataclasses import replace
 from pathlib import Path
-from random import SystemRandom
 from statistics import median
 
 from django.conf import settings
 
 from django_snowflake import conf, next_id
-from django_snowflake.core.clock import Host
-from django_snowflake.issuing.db.connections import Database
-from django_snowflake.issuing.leases.events import Events
-from django_snowflake.issuing.leases.protocol import Lease
+from django_snowflake.db.connections import Database
+from django_snowflake.workers.events import Events
+from django_snowflake.workers.lease import Lease
 from tests.support.site import Site
 
 from .measure import Rounds, duration, report, timed
@@ -46,13 +44,13 @@ def cold_first_id() -> None:
 
 def new_lease(table: str) -> Lease:
     config = replace(conf.get(), lease_table=table)
-    database = Database("default", config.lease_timeout)
-    return Lease(config, database, Events(), 0, Host(), SystemRandom())
+    database = Database("default")
+    return Lease(config, database, Events(), 0)
 
 
 def acquire(table: str) -> float:
     lease = new_lease(table)
-    seconds = timed(lease.beat)
+    seconds = timed(lease.renew_or_acquire)
     lease.release(0)
     return seconds
 
@@ -66,7 +64,7 @@ def server_cpu_seconds() -> float:
 def crowded_pool() -> None:
     holders = [new_lease("crowded") for _ in range(HOLDERS)]
     for lease in holders:
-        lease.beat()
+        lease.renew_or_acquire()
 
     # One round of heartbeats, at the pace that as many processes would keep.
     period = conf.get().lease_ttl / 3
@@ -74,7 +72,7 @@ def crowded_pool() -> None:
     for number, lease in enumerate(holders):
         time.sleep(max(0, began + number * period / HOLDERS - time.monotonic()))
         sent = time.perf_counter()
-        lease.beat()
+        lease.renew_or_acquire()
         seconds.append(time.perf_counter() - sent)
     elapsed = time.monotonic() - began
     detail = f"{HOLDERS / elapsed:.0f} heartbeats a second, each {duration(median(seconds))}"

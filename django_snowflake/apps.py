@@ -5,18 +5,15 @@ from types import ModuleType
 
 from django.apps import AppConfig, apps
 from django.core import checks
-from django.core.management import CommandError
 from django.db.models.signals import post_migrate, pre_migrate
 
-from . import conf, converters, patches
+from . import adapters, conf, converters, patches
 from .checks import columns, configuration
-from .core.errors import WorkerUnavailable
-from .issuing.db.connections import Database
-from .issuing.leases.pool import open_pool
-from .issuing.testruns import note_database_names, under_test
-from .orm import progress, sequences
+from .orm import migrate
 from .orm.paths import id_field
-from .orm.public import public_field
+from .public.paths import public_field
+from .workers.checks import check_lease_database, check_recorded_layout, check_time_left
+from .workers.memory import note_database_names
 
 
 class SnowflakeConfig(AppConfig):
@@ -36,20 +33,20 @@ class SnowflakeConfig(AppConfig):
             configuration.check_bulk_packages,
             configuration.check_name_clash,
             configuration.check_default_auto_field,
-            configuration.check_time_left,
-            configuration.check_lease_database,
+            check_time_left,
+            check_lease_database,
             columns.check_generic_keys,
             columns.check_plain_columns,
         ):
             checks.register(check, self.name)
-        checks.register(configuration.check_recorded_layout, self.name, checks.Tags.database)
+        checks.register(check_recorded_layout, self.name, checks.Tags.database)
         checks.register(columns.check_real_columns, self.name, checks.Tags.database)
 
-        pre_migrate.connect(create_lease_table, sender=self)
-        pre_migrate.connect(sequences.note_id_keys, sender=self)
-        pre_migrate.connect(progress.begin, sender=self)
-        post_migrate.connect(progress.end, sender=self)
-        post_migrate.connect(sequences.restart_counters, sender=self)
+        pre_migrate.connect(migrate.create_lease_table, sender=self)
+        pre_migrate.connect(migrate.note_id_keys, sender=self)
+        pre_migrate.connect(migrate.start_reporting, sender=self)
+        post_migrate.connect(migrate.stop_reporting, sender=self)
+        post_migrate.connect(migrate.restart_counters, sender=self)
         post_migrate.connect(columns.report_after_migrating, sender=self)
 
         # An optional part is imported only by a project that uses it.
@@ -77,30 +74,8 @@ class SnowflakeConfig(AppConfig):
             from .adapters.django_filters import install_filter
 
             install_filter()  # Adds ID fields to django-filter's table of filters.
-        if find_spec("graphene_django"):  # It works without being in INSTALLED_APPS.
-            from .adapters.graphene import install_types
-
-            install_types()  # Adds our fields to its table of GraphQL types.
-        # It needs no entry in INSTALLED_APPS either, but cannot be imported without that app.
-        if find_spec("strawberry_django") and apps.is_installed("django.contrib.contenttypes"):
-            from .adapters import strawberry_django
-
-            strawberry_django.install_types()
+        adapters.install()
         if apps.is_installed("rest_framework"):
-            from .rest_framework.metadata import install_labels
+            from .rest_framework.serializers import install_labels
 
             install_labels()  # Adds our fields to the table of types that OPTIONS reports.
-
-
-def create_lease_table(*, using: str, **kwargs: object) -> None:
-    """The role that migrates may be the only one that is allowed to create a table."""
-    config = conf.get()
-    if using != config.lease_database or config.worker_id is not None or under_test():
-        return
-    if Database(using, config.lease_timeout).in_memory:
-        return
-    try:
-        with open_pool() as pool:
-            pool.create_table()
-    except WorkerUnavailable as error:
-        raise CommandError(f"The lease table could not be created. {error}") from error

@@ -42,7 +42,7 @@ class Config:
 
     @property
     def schema(self) -> str:
-        """Where our tables belong on PostgreSQL."""
+        """Return the schema in which our tables belong on PostgreSQL."""
         return self.lease_table.rpartition(".")[0] or "public"
 
     @property
@@ -62,6 +62,23 @@ class Problem:
     unknown_key: bool = False
 
 
+_HINTS = {
+    "LAYOUT": "Give a preset's name or a Layout.",
+    "EPOCH": 'Give a past time, such as "2025-01-01T00:00:00+00:00".',
+    "LEASE_DATABASE": "Give a key of DATABASES.",
+    "LEASE_TABLE": 'Give "table" or "schema.table".',
+    "LEASE_TTL": "Give seconds, such as 60.",
+    "LEASE_TIMEOUT": "Give seconds, such as 5.",
+    "LEASE_IDLE": "Give seconds, such as 120.",
+    "STATE_DIR": "Give an absolute path on a local disk.",
+    "DRF_STRING_IDS": "Give True or False.",
+    "KEEP_COUNTING": 'Give each app or model the key that it has, as in {"shop": "AutoField"}.',
+    "SHARDS": 'Map every shard from 0 up to one database, as in {"0-499": "a", "500-999": "b"}.',
+    "TICKET_SERVERS": "List 1 to 16 keys of DATABASES.",
+    "TICKET_BLOCK": "Give a number from 1 to 1000000000.",
+    "TICKET_SKIP": "Give a whole number from 0 to a million million, such as 1000000.",
+    "PUBLIC_ID_KEYS": "List secrets such as secrets.token_urlsafe(32) makes.",
+}
 _NO_STATE_DIR = Problem(
     'SNOWFLAKE["WORKER_ID"] needs SNOWFLAKE["STATE_DIR"]. Processes that share a worker ID keep '
     "their IDs apart through one file, so every account on this host has to use the same folder.",
@@ -72,7 +89,7 @@ _NO_STATE_DIR = Problem(
 
 @cache
 def get() -> Config:
-    """The settings in force, or ImproperlyConfigured."""
+    """Return the settings in force, or raise ImproperlyConfigured."""
     config, problems = read()
     if problems:
         raise ImproperlyConfigured(" ".join(f"{p.message} {p.hint}" for p in problems))
@@ -80,7 +97,7 @@ def get() -> Config:
 
 
 def layout() -> Layout:
-    """The project's layout, or the default one outside a Django project."""
+    """Return the project's layout, or the default one outside a Django project."""
     global _in_project  # noqa: PLW0603 - Asking Django each time would slow decode().
     if _in_project or settings.configured or os.environ.get(ENVIRONMENT_VARIABLE):
         _in_project = True
@@ -88,6 +105,7 @@ def layout() -> Layout:
     return PRESETS["twitter"]
 
 
+@cache
 def read() -> tuple[Config, list[Problem]]:
     """Parse the settings. A bad value is reported, and its default stands in."""
     given = getattr(settings, "SNOWFLAKE", {})
@@ -95,85 +113,51 @@ def read() -> tuple[Config, list[Problem]]:
     if not isinstance(given, Mapping):
         problems.append(Problem("SNOWFLAKE is not a dict.", 'Write SNOWFLAKE = {"KEY": value}.'))
         given = {}
-    known = []
+    known, hints = [], dict(_HINTS)
 
-    def value(key: str, parse: Callable[[Any], Any], default: Any, hint: str) -> Any:
+    def value(key: str, default: Any, parse: Callable[..., Any], *args: object) -> Any:
         known.append(key)
         raw = given.get(key)
         raw = raw.strip() if isinstance(raw, str) else raw
         if raw is None or raw == "":  # What an unset environment variable gives.
             return default
         try:
-            return parse(raw)
+            return parse(raw, *args)
         except (ValueError, TypeError, OverflowError) as error:
-            problems.append(Problem(f'SNOWFLAKE["{key}"] is invalid: {error}.', hint))
+            problems.append(Problem(f'SNOWFLAKE["{key}"] is invalid: {error}.', hints[key]))
             return default
 
-    chosen = value("LAYOUT", _layout, PRESETS["twitter"], "Give a preset's name or a Layout.")
-    chosen = value(
-        "EPOCH",
-        lambda raw: _with_epoch(chosen, raw),
-        chosen,
-        'Give a past time, such as "2025-01-01T00:00:00+00:00".',
-    )
+    chosen = value("LAYOUT", PRESETS["twitter"], _layout)
+    chosen = value("EPOCH", chosen, _with_epoch, chosen)
     workers = range(bits_of(chosen).backdating_worker)
-    within = (
+    hints["WORKER_ID"] = (
         f"This layout has the worker IDs 0 to {len(workers) - 1}; the next is kept for backdating."
         if workers
         else "This layout has no worker bits, so remove the setting."
     )
-    named_database = value("LEASE_DATABASE", _alias, None, "Give a key of DATABASES.")
+    hints["LEASE_POOL"] = f'Give a range, or text such as "0-99". {hints["WORKER_ID"]}'
+    named_database = value("LEASE_DATABASE", None, _alias)
     lease_database = named_database or "default"
-    ticket_block = value(
-        "TICKET_BLOCK",
-        lambda raw: _integer(raw, range(1, 10**9 + 1)),
-        10_000,
-        "Give a number from 1 to 1000000000.",
-    )
+    ticket_block = value("TICKET_BLOCK", 10_000, _integer, range(1, 10**9 + 1))
     config = Config(
         layout=chosen,
-        worker_id=value("WORKER_ID", lambda raw: _integer(raw, workers), None, within),
-        lease_pool=value(
-            "LEASE_POOL",
-            lambda raw: _numbers(raw, workers),
-            workers,
-            f'Give a range, or text such as "0-99". {within}',
-        ),
+        worker_id=value("WORKER_ID", None, _integer, workers),
+        lease_pool=value("LEASE_POOL", workers, _numbers, workers),
         lease_database=lease_database,
         names_lease_database=named_database is not None,
-        lease_table=value(
-            "LEASE_TABLE", _table, "django_snowflake_lease", 'Give "table" or "schema.table".'
-        ),
-        lease_ttl=value("LEASE_TTL", _seconds, 60.0, "Give seconds, such as 60."),
-        lease_timeout=value("LEASE_TIMEOUT", _seconds, 5.0, "Give seconds, such as 5."),
-        lease_idle=value("LEASE_IDLE", _seconds, None, "Give seconds, such as 120."),
-        state_dir=value("STATE_DIR", _folder, None, "Give an absolute path on a local disk."),
-        drf_string_ids=value("DRF_STRING_IDS", _switch, None, "Give True or False."),
-        keep_counting=value(
-            "KEEP_COUNTING",
-            _counters,
-            {},
-            'Give each app or model the key that it has, as in {"shop.Basket": "AutoField"}.',
-        ),
-        shards=value(
-            "SHARDS",
-            lambda raw: _shards(raw, chosen),
-            (),
-            'Map every shard from 0 up to one database, as in {"0-499": "a", "500-999": "b"}.',
-        ),
-        ticket_servers=value(
-            "TICKET_SERVERS", _aliases, (lease_database,), "List 1 to 16 keys of DATABASES."
-        ),
+        lease_table=value("LEASE_TABLE", "django_snowflake_lease", _table),
+        lease_ttl=value("LEASE_TTL", 60.0, _seconds),
+        lease_timeout=value("LEASE_TIMEOUT", 5.0, _seconds),
+        lease_idle=value("LEASE_IDLE", None, _seconds),
+        state_dir=value("STATE_DIR", None, _folder),
+        drf_string_ids=value("DRF_STRING_IDS", None, _switch),
+        keep_counting=value("KEEP_COUNTING", {}, _counters),
+        shards=value("SHARDS", (), _shards, chosen),
+        ticket_servers=value("TICKET_SERVERS", (lease_database,), _aliases),
         ticket_block=ticket_block,
-        ticket_skip=value(
-            "TICKET_SKIP",
-            _ticket_skip,
-            max(1_000_000, 100 * ticket_block),  # Enough for a hundred lost blocks.
-            "Give a whole number from 0 to a million million, such as 1000000.",
-        ),
-        public_id_keys=value(
-            "PUBLIC_ID_KEYS", _secrets, (), "List secrets such as secrets.token_urlsafe(32) makes."
-        ),
+        # The default is enough for a hundred lost blocks.
+        ticket_skip=value("TICKET_SKIP", max(1_000_000, 100 * ticket_block), _ticket_skip),
+        public_id_keys=value("PUBLIC_ID_KEYS", (), _secrets),
     )
     if config.worker_id is not None and config.state_dir is None:
         problems.append(_NO_STATE_DIR)
@@ -185,7 +169,7 @@ def read() -> tuple[Config, list[Problem]]:
     return config, problems
 
 
-def _with_epoch(layout: Layout, raw: object) -> Layout:
+def _with_epoch(raw: object, layout: Layout) -> Layout:
     epoch = to_unix_ms(raw)
     if str(raw).isdecimal() and 0 < epoch < 10**10:
         raise ValueError(f"{raw} is too small for Unix milliseconds; it may be seconds or a date")
@@ -223,9 +207,10 @@ def _ticket_skip(raw: object) -> int:
 
 
 def _numbers(raw: object, allowed: range) -> range:
-    """A range, a single number, or inclusive text such as "0-511"."""
+    """Read a range, a single number, or inclusive text such as "0-511"."""
     if not isinstance(raw, range):
-        if not (match := re.fullmatch(r"(\d+)(?:\s*[-\u2013]\s*(\d+))?", str(raw).strip())):
+        match = re.fullmatch(r"(\d+)(?:\s*[-\u2013]\s*(\d+))?", str(raw).strip())
+        if not match:
             raise ValueError(f"{raw!r} is not a range")
         raw = range(int(match[1]), int(match[2] or match[1]) + 1)
     if not raw:
@@ -289,7 +274,7 @@ def _aliases(raw: object) -> tuple[str, ...]:
 
 
 def _secrets(raw: object) -> tuple[bytes, ...]:
-    """No message here may quote the value."""
+    """Read the secrets. No message here may quote one."""
     if isinstance(raw, str):
         raw = [part for part in raw.split(",") if part.strip()]
     if not isinstance(raw, list | tuple) or not all(isinstance(each, str) for each in raw):

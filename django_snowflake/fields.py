@@ -13,11 +13,11 @@ from django.utils.translation import gettext_lazy as _
 from . import conf
 from .core.layout import DecodedId, Layout, as_layout, bits_of, decode_for_display
 from .core.text import MAX_SAFE_INTEGER
-from .orm.base import Get, IdField, Set
 from .orm.early import EarlyIdField, LazyId
+from .orm.fields import Get, IdField, Set
 from .orm.lookups import CreatedAt, Shard, WorkerId
-from .orm.models import adopt
 from .orm.paths import ModelOrInstance, id_field
+from .orm.saving import adopt
 from .runtime import next_id, next_id_or, next_ids
 
 __all__ = ["SnowflakeAutoField", "SnowflakeField"]
@@ -34,7 +34,7 @@ class TimeOrderedField(IdField[Set, Get]):
     def layout(self) -> Layout:
         return conf.get().layout
 
-    def draw(self, count: int) -> list[int]:
+    def issue(self, count: int) -> list[int]:
         return [next_id()] if count == 1 else next_ids(count)
 
     def contribute_to_class(
@@ -46,7 +46,7 @@ class TimeOrderedField(IdField[Set, Get]):
             cls.decoded_id = property(self._decoded_id)  # type: ignore[attr-defined]
 
     def _decoded_id(self, instance: models.Model) -> DecodedId | None:
-        """The parts of the key, or None if there is no key yet or a counter gave it."""
+        """Return the parts of the key, or None if there is no key yet or a counter gave it."""
         return decode_for_display(self.layout, getattr(instance, self.attname))
 
     def check(self, **kwargs: Any) -> list[checks.CheckMessage]:
@@ -107,7 +107,7 @@ class SnowflakeField(TimeOrderedField[Set, Get], EarlyIdField[Set, Get]):
 
 
 class SnowflakeAutoField(TimeOrderedField[Set, Get], models.BigAutoField):
-    """A BigAutoField whose values are snowflakes, drawn as each row is inserted."""
+    """A BigAutoField whose values are snowflakes, issued as each row is inserted."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **{"primary_key": True} | kwargs)
@@ -128,7 +128,7 @@ class SnowflakeAutoField(TimeOrderedField[Set, Get], models.BigAutoField):
 
     @property
     def largest_batch(self) -> int | None:
-        """In a small layout, the ticks that pass while one batch is inserted serve the next."""
+        """Limit a small layout's batches, so that ticks pass while each is inserted."""
         bits = bits_of(self.layout)
         return max(1000, bits.capacity * 200 // bits.tick_ms) if bits.is_small else None
 
@@ -165,11 +165,11 @@ class SnowflakeAutoField(TimeOrderedField[Set, Get], models.BigAutoField):
 
 
 def snowflake_field(field: object) -> TimeOrderedField | None:
-    """The snowflake field whose values `field` holds, if it holds any."""
+    """Return the snowflake field whose values `field` holds, if it holds any."""
     source = id_field(field)
     return source if isinstance(source, TimeOrderedField) else None
 
 
 def snowflake_key(model: ModelOrInstance) -> TimeOrderedField | None:
-    """The field that issues a model's primary key, which inheritance may put in a parent."""
+    """Return the field that issues a model's primary key. It may belong to a parent."""
     return snowflake_field(model._meta.pk)

@@ -1,14 +1,18 @@
 """Form fields for IDs, and their reasons for refusing one, in the language of whoever typed."""
 
+import math
+from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any
 
 from django import forms
 from django.core.exceptions import ValidationError
+from django.db import models
 from django.utils.functional import cached_property
 from django.utils.translation import gettext_lazy as _
 
 from .core.errors import InvalidId
-from .core.text import is_blank, pasted_id
+from .core.text import MAX_ID, MAX_SAFE_INTEGER, is_blank, pasted_id
 
 __all__ = ["SnowflakeIdField"]
 
@@ -20,7 +24,7 @@ _MESSAGES = {
     ),
     "negative": _("An ID cannot be negative. Check it for a stray minus sign."),
     "too_large": _("This is too large for an ID, which is at most 9223372036854775807."),
-    "too_long": _("Text of over 64 characters is too long for an ID. Give one ID."),
+    "too_long": _("This text is too long for an ID. Give one ID."),
     "several": _("These are several IDs. Give one at a time."),
     "public": _("This is not a valid ID here. Copy it again, whole."),
     "timeless": _("This number comes from a counter, and holds no time."),
@@ -82,3 +86,21 @@ class GeneratedIdField(SnowflakeIdField):
     """For an editable model field that issues its own IDs."""
 
     bound_field_class = _BlankUntilSaved
+
+
+def may_be_rounded(
+    number: int, querysets: Iterable[models.QuerySet[models.Model]], column: str = "pk"
+) -> bool:
+    """Return True if JavaScript would round another row's value of the column to this number."""
+    nearest = float(number)
+    # JavaScript prints the fewest digits that tell one float from the next, and then zeros.
+    if number <= MAX_SAFE_INTEGER or number not in (int(nearest), int(Decimal(repr(nearest)))):
+        return False
+    reach = int(math.ulp(nearest)) // 2
+    lowest, highest = int(nearest) - reach, min(int(nearest) + reach, MAX_ID)
+    around = {f"{column}__gte": lowest, f"{column}__lte": highest}
+    return any(
+        float(value) == nearest and value != number
+        for rows in querysets
+        for value in rows.filter(**around).order_by().values_list(column, flat=True).distinct()
+    )

@@ -13,7 +13,7 @@ __all__ = ["SnowflakeJSONEncoder"]
 class SnowflakeJSONEncoder(DjangoJSONEncoder):
     """Writes each integer that JavaScript would round as a string.
 
-    An ID is a plain int, so its size is all there is to go by.
+    An ID is a plain int, so only its size can tell.
     """
 
     def __init__(self, **kwargs: Any) -> None:

@@ -1,25 +1,19 @@
 """Exact IDs in JSON from views that a project does not own."""
 
-import codecs
 import gzip
 import io
 import re
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
-import django
 from asgiref.sync import iscoroutinefunction
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.middleware.gzip import GZipMiddleware
+from django.utils.deprecation import MiddlewareMixin
 from django.utils.text import compress_string
 
 from .core.text import MAX_SAFE_INTEGER
-
-if TYPE_CHECKING or django.VERSION < (6, 2):
-    from django.utils.deprecation import MiddlewareMixin
-else:
-    from django.middleware import MiddlewareMixin
 
 __all__ = ["SnowflakeJSONMiddleware", "keep_json_numbers"]
 
@@ -52,7 +46,7 @@ _TO_NEXT = re.compile(
 
 
 def keep_json_numbers(view: View) -> View:
-    """Mark a view, or its class or method, whose responses SnowflakeJSONMiddleware leaves alone."""
+    """Exempt a view, or its class or method, from SnowflakeJSONMiddleware."""
     if isinstance(view, type) and not hasattr(view, "as_view"):
         raise TypeError(f"{view.__name__} is not a view class. Put keep_json_numbers on its views.")
     cast("Any", view).keep_json_numbers = True
@@ -60,13 +54,13 @@ def keep_json_numbers(view: View) -> View:
         return view
 
     # The middleware cannot see a method, or a function below @api_view, but it sees the response.
-    def marking(*args: object, **kwargs: object) -> object:
+    def exempt(*args: object, **kwargs: object) -> object:
         return _kept(view(*args, **kwargs))
 
-    async def marking_async(*args: object, **kwargs: object) -> object:
+    async def exempt_async(*args: object, **kwargs: object) -> object:
         return _kept(await cast("Any", view)(*args, **kwargs))
 
-    return cast("View", wraps(view)(marking_async if iscoroutinefunction(view) else marking))
+    return cast("View", wraps(view)(exempt_async if iscoroutinefunction(view) else exempt))
 
 
 def _kept(response: object) -> object:
@@ -84,19 +78,20 @@ class SnowflakeJSONMiddleware(MiddlewareMixin):
 
     def process_response(self, request: HttpRequest, response: HttpResponseBase) -> object:
         view = getattr(request.resolver_match, "func", None)
-        marked = (response, view, getattr(view, "view_class", None), getattr(view, "cls", None))
+        exempting = (response, view, getattr(view, "view_class", None), getattr(view, "cls", None))
         if (
             not isinstance(response, HttpResponse)
             or not _JSON_TYPE.match(response.get("Content-Type", ""))
             or response.get("Content-Encoding", "gzip") != "gzip"
             or "Content-Range" in response
             or _SCHEMA_TYPE.match(response["Content-Type"])
-            or any(getattr(each, "keep_json_numbers", False) for each in marked)
+            or any(getattr(each, "keep_json_numbers", False) for each in exempting)
         ):
             return response
         is_compressed = "Content-Encoding" in response and bool(response.content)
         before = gzip.decompress(response.content) if is_compressed else response.content
-        if (body := _mended(before, response.charset)) != before:
+        body = _quote_large_integers(before)
+        if body != before:
             if is_compressed:
                 body = compress_string(body, max_random_bytes=GZipMiddleware.max_random_bytes)
             # An ETag stays as it is, as on a 304. One body always becomes the same text.
@@ -106,24 +101,12 @@ class SnowflakeJSONMiddleware(MiddlewareMixin):
         return response
 
 
-def _mended(body: bytes, charset: str) -> bytes:
-    try:
-        if codecs.lookup(charset).name == "utf-8":
-            return _mended_utf8(body)
-        # In a charset such as Shift JIS, a part of a character can look like a backslash.
-        before = body.decode(charset).encode()
-        after = _mended_utf8(before)
-        return body if after == before else after.decode().encode(charset)
-    except (LookupError, UnicodeError):  # The charset is wrong, and JSON is UTF-8 by default.
-        return _mended_utf8(body)
-
-
-def _mended_utf8(body: bytes) -> bytes:
+def _quote_large_integers(body: bytes) -> bytes:
     if b"0" * len(_SAFE) not in body.translate(_DIGITS_AS_ZEROS) or _SCHEMA_START.match(body):
         return body
-    mended = io.BytesIO()  # A list of the pieces would need many times the body's memory.
+    result = io.BytesIO()  # A list of the pieces would need many times the body's memory.
     for before, number in map(re.Match.groups, _TO_NEXT.finditer(body)):
-        mended.write(before)
+        result.write(before)
         if number:
-            mended.write(b'"%s"' % number)
-    return mended.getvalue()
+            result.write(b'"%s"' % number)
+    return result.getvalue()

@@ -24,6 +24,6 @@ class SnowflakeModel(models.Model):
 
     @property
     def decoded_id(self) -> DecodedId | None:
-        """The parts of `id`, or None if the row has been deleted or a counter gave its key."""
+        """Return the parts of `id`, or None if the row is deleted or a counter gave its key."""
         layout = cast("SnowflakeField", self._meta.get_field("id")).layout
         return decode_for_display(layout, self.id)

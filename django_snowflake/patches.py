@@ -8,115 +8,95 @@ from collections.abc import Callable
 from functools import cache, wraps
 from importlib import import_module
 from pkgutil import resolve_name
-from typing import Any, NamedTuple
-
-
-class Patch(NamedTuple):
-    method: str
-    module: str  # Ours, which has the next two.
-    concerns_us: str  # It is given `self` alone. If it says no, the call goes on unread.
-    replacement: str  # It is given the original method, and then the call's arguments.
-
+from typing import Any
 
 _QUERYSET = "django.db.models:QuerySet"
 _CHOICE = "django.forms:ModelChoiceField"
-_COMMANDS = "django.core.management.commands"
+_DUMPDATA = "django.core.management.commands.dumpdata:Command"
+_LOADDATA = "django.core.management.commands.loaddata:Command"
+_SCHEMA = "drf_spectacular.openapi:AutoSchema"
+_VALIDATORS = "rest_framework.validators"
 
-PATCHES = {
-    "an ID field": [
-        Patch(f"{_QUERYSET}._insert", "orm.inserts", "has_id_field", "insert"),
-        Patch(f"{_QUERYSET}.bulk_create", "orm.inserts", "has_id_field", "bulk_create"),
-    ],
-    "a public ID": [
-        Patch("django.db.models:Model.__str__", "public.models", "has_public_key", "describe"),
-        Patch(
-            "django.db.models:ForeignKey.validate", "public.models", "leads_to_public", "validate"
-        ),
-        Patch(f"{_QUERYSET}.bulk_update", "public.models", "has_public_id", "bulk_update"),
-        Patch(
-            "django.db.models.sql.compiler:SQLCompiler._get_combinator_part_sql",
-            "public.queries",
-            "combines_public_ids",
-            "combined_part",
-        ),
-        Patch(f"{_CHOICE}.prepare_value", "public.forms", "public_id_of", "prepare_value"),
-        Patch(f"{_CHOICE}.bound_data", "public.forms", "public_id_of", "bound_data"),
-        Patch(f"{_CHOICE}.to_python", "public.forms", "public_id_of", "choose"),
-        Patch(
-            "django.forms:ModelMultipleChoiceField.clean", "public.forms", "public_id_of", "choose"
-        ),
-        Patch(
-            "django.forms:BaseModelFormSet.add_fields",
-            "public.forms",
-            "has_public_key",
-            "add_fields",
-        ),
-    ],
-    "a sharded model": [
-        Patch(
-            "django.db.models.sql:Query.get_compiler", "sharding.query", "is_routed", "get_compiler"
-        ),
-        Patch(
-            "django.forms:BaseModelForm._post_clean", "sharding.forms", "edits_shard", "post_clean"
-        ),
-        Patch(
-            "django.db.models:ForeignKey.formfield", "sharding.forms", "leads_to_shard", "formfield"
-        ),
-        Patch(
-            "django.db.models:ManyToManyField.formfield",
-            "sharding.forms",
-            "leads_to_shard",
-            "formfield",
-        ),
-        Patch(
-            f"{_COMMANDS}.dumpdata:Command.add_arguments", "sharding.fixtures", "", "add_arguments"
-        ),
-        Patch(f"{_COMMANDS}.dumpdata:Command.handle", "sharding.fixtures", "has_shards", "dump"),
-        Patch(
-            f"{_COMMANDS}.loaddata:Command.save_obj", "sharding.fixtures", "has_shards", "save_obj"
-        ),
-    ],
-    "a sharded model, with DRF": [
-        Patch(
-            f"rest_framework.validators:{name}.__call__",
-            "sharding.uniqueness",
-            "validates_shard",
-            "validate_everywhere",
-        )
-        for name in ("UniqueValidator", "UniqueTogetherValidator")
-    ],
-    "an ID field, with DRF": [
-        Patch("rest_framework.fields:Field.bind", "rest_framework.binding", "may_hold_ids", "bind"),
-        Patch(
-            "rest_framework.serializers:BaseSerializer.data",
-            "rest_framework.output",
-            "is_first_read",
-            "data",
-        ),
-    ],
-    "an ID field, with drf-spectacular": [
-        Patch(f"drf_spectacular.openapi:AutoSchema._{name}", "rest_framework.spectacular", "", name)
-        for name in ("map_model_field", "map_serializer_field")
-    ],
-    "a public ID, with DRF": [
-        Patch(
-            "rest_framework.generics:GenericAPIView.get_object",
-            "rest_framework.views",
-            "has_lookup",
-            "get_object",
-        )
-    ],
+# For each cause and each module of ours: a method, its replacement, and the test for whether a call
+# concerns us. The test is given `self` alone, and if it says no, the call is passed on unread. The
+# replacement is given the original method, and then the call's arguments.
+PATCHES: dict[str, dict[str, list[tuple[str, str, str | None]]]] = {
+    "an ID field": {
+        "orm.inserts": [
+            (f"{_QUERYSET}._insert", "insert", "has_id_field"),
+            (f"{_QUERYSET}.bulk_create", "bulk_create", "has_id_field"),
+        ],
+    },
+    "a public ID": {
+        "public.fields": [
+            ("django.db.models:Model.__str__", "describe", "has_public_key"),
+            ("django.db.models:ForeignKey.validate", "validate", "leads_to_public"),
+        ],
+        "public.queries": [
+            (
+                "django.db.models.sql.compiler:SQLCompiler._get_combinator_part_sql",
+                "combined_part",
+                "combines_public_ids",
+            ),
+        ],
+        "public.forms": [
+            (f"{_CHOICE}.prepare_value", "prepare_value", "public_id_of"),
+            (f"{_CHOICE}.bound_data", "bound_data", "public_id_of"),
+            (f"{_CHOICE}.to_python", "choose", "public_id_of"),
+            ("django.forms:ModelMultipleChoiceField.clean", "choose", "public_id_of"),
+            ("django.forms:BaseModelFormSet.add_fields", "add_fields", "has_public_key"),
+        ],
+    },
+    "a sharded model": {
+        "sharding.query": [
+            ("django.db.models.sql:Query.get_compiler", "get_compiler", "is_routed")
+        ],
+        "sharding.forms": [
+            ("django.forms:BaseModelForm._post_clean", "post_clean", "edits_shard"),
+            ("django.db.models:ForeignKey.formfield", "formfield", "leads_to_shard"),
+            ("django.db.models:ManyToManyField.formfield", "formfield", "leads_to_shard"),
+        ],
+        "sharding.fixtures": [
+            (f"{_DUMPDATA}.add_arguments", "add_arguments", None),
+            (f"{_DUMPDATA}.handle", "dump", "has_shards"),
+            (f"{_LOADDATA}.save_obj", "save_obj", "has_shards"),
+        ],
+    },
+    "a sharded model, with DRF": {
+        "sharding.routers": [
+            (f"{_VALIDATORS}:{name}.__call__", "validate_everywhere", "validates_shard")
+            for name in ("UniqueValidator", "UniqueTogetherValidator")
+        ],
+    },
+    "an ID field, with DRF": {
+        "rest_framework.binding": [("rest_framework.fields:Field.bind", "bind", "may_hold_ids")],
+        "rest_framework.output": [
+            ("rest_framework.serializers:BaseSerializer.data", "data", "is_first_read"),
+        ],
+    },
+    "an ID field, with drf-spectacular": {
+        "rest_framework.openapi": [
+            (f"{_SCHEMA}._map_model_field", "map_model_field", None),
+            (f"{_SCHEMA}._map_serializer_field", "map_serializer_field", None),
+        ],
+    },
+    "a public ID, with DRF": {
+        "public.rest_framework": [
+            ("rest_framework.generics:GenericAPIView.get_object", "get_object", "has_lookup"),
+        ],
+    },
 }
 
 
 @cache
 def install(cause: str) -> None:
     """Apply the patches that one of the keys of PATCHES needs."""
-    for patch in PATCHES[cause]:
-        owner, _, name = patch.method.rpartition(".")
-        module = import_module(f".{patch.module}", __package__)
-        concerns_us = getattr(module, patch.concerns_us) if patch.concerns_us else lambda _: True
-        _replace(resolve_name(owner), name, concerns_us, getattr(module, patch.replacement))
+    for module_name, patches in PATCHES[cause].items():
+        module = import_module(f".{module_name}", __package__)
+        for method, replacement, test in patches:
+            owner, _, name = method.rpartition(".")
+            concerns_us = getattr(module, test) if test else lambda _: True
+            _replace(resolve_name(owner), name, concerns_us, getattr(module, replacement))
 
 
 def _replace(

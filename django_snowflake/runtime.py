@@ -2,9 +2,10 @@
 
 import atexit
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, TypeVar
 
 from django.core.exceptions import ImproperlyConfigured
@@ -16,14 +17,13 @@ from .core.forks import PerProcess
 from .core.generator import Block, Generator, NotYet, Source, fast_path, retry_until_ready
 from .core.layout import DecodedId, Layout, as_layout, bits_of
 from .core.text import as_integer
-from .issuing import testruns
-from .issuing.db.connections import Database, only_in_memory
-from .issuing.leases.events import Events
-from .issuing.process.exits import call_when_child_exits
-from .issuing.sources.from_lease import LeasedSource
-from .issuing.sources.from_memory import PrivateSource, RepeatableSource, TestSource, UsedTicks
-from .issuing.sources.from_state_file import FixedSource
-from .issuing.testruns import under_test
+from .db.connections import Database, only_in_memory
+from .workers import memory
+from .workers.events import Events
+from .workers.fixed_source import FixedSource
+from .workers.lease import Lease
+from .workers.leased_source import LeasedSource
+from .workers.memory import PrivateSource, RepeatableSource, TestSource, UsedTicks, under_test
 
 T = TypeVar("T")
 
@@ -55,17 +55,17 @@ class Process(Generator):
                 'SNOWFLAKE["LAYOUT"] has no worker bits, so two processes would issue the same '
                 'IDs. Choose a layout that has some, such as "twitter".'
             )
-        if self.testing and testruns.repeating is not None:
-            return RepeatableSource(layout, testruns.repeating)
+        if self.testing and memory.repeating is not None:
+            return RepeatableSource(layout, memory.repeating)
         if self.testing:
             return TestSource(layout, _test_worker_id(config), self.used_ticks[layout])
         if config.worker_id is not None:
             return FixedSource(layout, config.worker_id, config.state_file, config.lease_timeout)
-        database = Database(config.lease_database, config.lease_timeout)
+        database = Database(config.lease_database)
         if database.in_memory and only_in_memory():
             return PrivateSource(layout, pool[os.getpid() % len(pool)])
-        call_when_child_exits(release)
-        return LeasedSource(config, database, self.events, after, on_idle=self._go_idle)
+        _call_when_child_exits(release)
+        return LeasedSource(Lease(config, database, self.events, after), on_idle=self._go_idle)
 
     def _go_idle(self) -> None:
         self.events.last_error = None
@@ -73,7 +73,7 @@ class Process(Generator):
 
 
 def _test_worker_id(config: conf.Config) -> int:
-    """One that real processes do not use, since a test may start some on its database."""
+    """Choose a worker ID that real processes do not use, since a test may start some."""
     taken = config.lease_pool if config.worker_id is None else [config.worker_id]
     spare = [n for n in range(bits_of(config.layout).size["worker"]) if n not in taken]
     if len(spare) == 1 and os.getpid() != _first_pid:  # The test that forked this has that one.
@@ -81,8 +81,10 @@ def _test_worker_id(config: conf.Config) -> int:
     return spare[os.getpid() % len(spare)]
 
 
-class UnchosenSource:
+class UnchosenSource(Source):
     """The source until an ID is wanted, so that nothing is read or started before then."""
+
+    mode = "idle"
 
     def __init__(self, process: Process) -> None:
         self._process = process
@@ -92,9 +94,6 @@ class UnchosenSource:
 
     def is_ready(self) -> bool:
         return self._process.testing
-
-    def close(self, last: Block, *, release: bool) -> None:
-        pass
 
 
 _process = PerProcess(Process)
@@ -108,22 +107,22 @@ def _current() -> Process:
     return process
 
 
-def _draw(wanted: int) -> list[int]:
+def _take(wanted: int) -> list[int]:
     try:
-        return _current().draw(wanted)
+        return _current().take(wanted)
     except NotYet:
         pass  # The traceback holds a block, and so all later ones. Drop it before waiting.
-    return retry_until_ready(lambda: _current().draw(wanted))
+    return retry_until_ready(lambda: _current().take(wanted))
 
 
 def _wait_for_id() -> int:
-    """_draw(1), in fewer calls. Each tick runs this once, when the caches are cold."""
+    """Do _take(1) in fewer calls. Each tick runs this once, when the caches are cold."""
     if _process.flag[0] and (process := _process.value).testing is under_test():
         try:
-            return process.draw(1)[0]
+            return process.take(1)[0]
         except NotYet:
             pass
-    return _draw(1)[0]
+    return _take(1)[0]
 
 
 next_id = fast_path(_process, _wait_for_id)
@@ -141,7 +140,8 @@ def next_id_or(stand_in: Callable[[], T]) -> Callable[[], int | T]:
 
 
 def batch_size(count: object) -> int:
-    if (size := as_integer(count)) is None:
+    size = as_integer(count)
+    if size is None:
         raise TypeError(f"The count must be an integer, not {type(count).__name__}.")
     if not 0 <= size <= MAX_BATCH:
         raise ValueError(f"The count must be from 0 to {MAX_BATCH:,}. For more, ask again.")
@@ -151,10 +151,10 @@ def batch_size(count: object) -> int:
 def next_ids(count: int) -> list[int]:
     """Return `count` new IDs in ascending order, at most 10,000,000."""
     count = batch_size(count)
-    ids = _draw(count) if count else []
+    ids = _take(count) if count else []
     stepped_back = False
     while len(ids) < count:
-        more = _draw(count - len(ids))
+        more = _take(count - len(ids))
         stepped_back |= more[0] < ids[-1]
         ids += more
     return sorted(ids) if stepped_back else ids
@@ -179,26 +179,17 @@ class Status:
     failures: int
     clock_corrections: int
     last_error: str | None
-    ready: bool = field(init=False, default=True)  # False while it cannot issue an ID.
+    ready: bool  # False while it cannot issue an ID.
 
 
 def status() -> Status:
     """Describe this process's generator. It makes no query and starts nothing."""
     process = _process.get()
     source, events = process.newest().source, process.events
-    mode: Literal["idle", "leased", "fixed", "memory"] = "idle"
-    worker_id = seconds_left = None
-    if isinstance(source, LeasedSource):
-        mode, window, seconds_left = "leased", source.lease.window, source.seconds_left()
-        worker_id = window.worker_id if window and seconds_left else None
-    elif isinstance(source, FixedSource):
-        mode, worker_id = "fixed", source.worker_id
-    elif isinstance(source, TestSource | PrivateSource | RepeatableSource):
-        mode, worker_id = "memory", source.worker_id
-    described = Status(
-        mode=mode,
-        worker_id=worker_id,
-        seconds_left=seconds_left,
+    return Status(
+        mode=source.mode,
+        worker_id=source.worker_id,
+        seconds_left=source.seconds_left(),
         clock_offset_ms=events.clock_offset_ms,
         leases_acquired=events.counts["acquired"],
         leases_renewed=events.counts["renewed"],
@@ -206,10 +197,8 @@ def status() -> Status:
         failures=events.counts["failed"],
         clock_corrections=events.counts["corrected"],
         last_error=events.last_error,
+        ready=not source.is_failing(),
     )
-    if isinstance(source, LeasedSource | FixedSource) and source.is_failing():
-        object.__setattr__(described, "ready", False)
-    return described
 
 
 def reset() -> None:
@@ -226,5 +215,16 @@ def release() -> None:
 @receiver(setting_changed)
 def _settings_changed(*, setting: str, **kwargs: object) -> None:
     if setting in ("SNOWFLAKE", "DATABASES"):
+        conf.read.cache_clear()
         conf.get.cache_clear()
         release()
+
+
+def _call_when_child_exits(function: Callable[[], None]) -> None:
+    """Cover the pool workers that leave through os._exit(), which skips atexit."""
+    if util := sys.modules.get("multiprocessing.util"):
+        util.Finalize(None, function, exitpriority=-100)
+    if celery := sys.modules.get("celery.signals"):
+        celery.worker_process_shutdown.connect(
+            lambda **kwargs: function(), weak=False, dispatch_uid="django_snowflake"
+        )

@@ -15,7 +15,7 @@ from django.test.utils import TestContextDecorator
 from . import runtime
 from .core.errors import SnowflakeError
 from .core.text import to_base32
-from .issuing import testruns
+from .workers import memory
 
 __all__ = ["assert_no_raw_keys", "real_workers", "repeatable_ids"]
 
@@ -23,12 +23,12 @@ __all__ = ["assert_no_raw_keys", "real_workers", "repeatable_ids"]
 @contextmanager
 def real_workers() -> Iterator[None]:
     """Issue IDs as in production, from a lease or the state file. Also works as a decorator."""
-    testruns.real_workers_wanted += 1
+    memory.real_workers_wanted += 1
     runtime.release()
     try:
         yield
     finally:
-        testruns.real_workers_wanted -= 1
+        memory.real_workers_wanted -= 1
         runtime.release()
 
 
@@ -39,25 +39,26 @@ def repeatable_ids() -> TestContextDecorator:
 
 class _Repeating(TestContextDecorator):
     def enable(self) -> None:
-        if not testruns.under_test():
+        if not memory.under_test():
             raise SnowflakeError(
                 "repeatable_ids() issues IDs that have been issued before, so it works only in a "
                 "test run, and not inside real_workers()."
             )
-        self._before = testruns.repeating, testruns.tickets
-        if testruns.repeating is None:  # A block inside another goes on counting.
-            testruns.repeating, testruns.tickets = count(), Counter()
+        self._before = memory.repeating, memory.tickets
+        if memory.repeating is None:  # A block inside another goes on counting.
+            memory.repeating, memory.tickets = count(), Counter()
             runtime.release()
 
     def disable(self) -> None:
-        testruns.repeating, before = self._before
-        testruns.tickets |= before
+        memory.repeating, before = self._before
+        memory.tickets |= before
         runtime.release()
 
 
 def assert_no_raw_keys(response: HttpResponse, rows: Iterable[Model]) -> None:
     """Fail if the body or a header holds the key of one of these rows, even in base 32 or 64."""
-    if not (rows := list(rows)):
+    rows = list(rows)
+    if not rows:
         raise ValueError("Give the rows whose keys to look for. With none, this could not fail.")
     headers = [value for name, value in response.items() if name != "Content-Length"]
     text = unquote("\n".join([response.text, *headers, response.cookies.output()]))

@@ -7,9 +7,9 @@ import django_filters
 from django_filters.filterset import FILTER_FOR_DBFIELD_DEFAULTS
 
 from ..forms import SnowflakeIdField
-from ..orm.base import IdField
+from ..orm.fields import IdField
 from ..orm.paths import field_at
-from ..orm.public import PublicField, public_at
+from ..public.paths import PublicField, public_at
 
 __all__ = ["SnowflakeIdFilter"]
 

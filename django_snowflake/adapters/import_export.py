@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import cache, partial
-from importlib.metadata import version
 from typing import Any
 
 from django.db import models
@@ -11,13 +10,10 @@ from import_export import resources, widgets
 
 from ..core.errors import InvalidId
 from ..core.text import is_blank, pasted_id
-from ..orm.base import IdField
+from ..orm.fields import IdField
 from ..orm.paths import field_at, id_field
 
 __all__ = ["SnowflakeIdWidget", "SnowflakeResource"]
-
-if int(version("django-import-export").partition(".")[0]) < 4:
-    raise ImportError("SnowflakeResource needs django-import-export 4.0 or later. Upgrade that.")
 
 
 class SnowflakeIdWidget(widgets.Widget):
@@ -29,7 +25,8 @@ class SnowflakeIdWidget(widgets.Widget):
     _listed: Callable[[], Collection[int]] = staticmethod(tuple)
 
     def clean(self, value: object, row: object = None, **kwargs: object) -> int | None:
-        if (number := _read(value)) is not None and self._is_rounded(number):
+        number = _read(value)
+        if number is not None and self._is_rounded(number):
             raise InvalidId(
                 f"{number} has only zeros after its 15th digit, so a spreadsheet has probably "
                 "rounded it. Export the file again as XLSX, or open the CSV with its IDs as text.",
@@ -38,8 +35,9 @@ class SnowflakeIdWidget(widgets.Widget):
         return number
 
     def _is_rounded(self, number: int) -> bool:
-        """A true ID can end in zeros too, so the table and the rest of the file decide."""
-        if not (self._column and (step := _rounding_step(number))):
+        """Return True if the table or the rest of the file shows this number to be rounded."""
+        step = _rounding_step(number)
+        if not (self._column and step):
             return False
         column, near = self._column, set[int]()
         around = {f"{column.name}__range": (number - step // 2, number + step - 1)}
@@ -74,7 +72,7 @@ def _long_ids(dataset: Any, field: Any) -> set[int]:
 
 
 def _rounding_step(number: int) -> int:
-    """The unit of the 15th digit if only zeros follow it, and otherwise 0."""
+    """Return the unit of the 15th digit if only zeros follow it, and otherwise 0."""
     step: int = 10 ** max(len(str(number)) - 15, 0)
     return step if step > 1 and number % step == 0 else 0
 
@@ -124,7 +122,8 @@ class SnowflakeResource(resources.ModelResource):
     def import_data(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
         model = self._meta.model  # type: ignore[attr-defined]
         for field in self.fields.values():
-            if isinstance(widget := field.widget, SnowflakeIdWidget):
+            widget = field.widget
+            if isinstance(widget, SnowflakeIdWidget):
                 widget._column = id_field(field_at(model, field.attribute or ""))
                 widget._listed = cache(partial(_long_ids, dataset, field))
         return super().import_data(dataset, *args, **kwargs)

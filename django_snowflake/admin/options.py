@@ -1,9 +1,10 @@
+"""The admin classes, which show IDs exactly and search by them."""
+
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import datetime
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from django.contrib import admin, messages
@@ -17,16 +18,15 @@ from django.utils.translation import pgettext_lazy
 
 from ..core.errors import InvalidId
 from ..core.layout import DecodedId, decode_for_display
-from ..core.text import pasted_id_or_base32, pasted_list
+from ..core.text import FEWEST_DIGITS, pasted_ids
 from ..fields import snowflake_key
-from ..forms import translated
-from ..orm.base import AnyField, IdField
+from ..forms import may_be_rounded, translated
+from ..orm.fields import AnyField, IdField
 from ..orm.paths import id_field
-from ..orm.public import public_field
-from ..orm.rounding import may_be_rounded
-from .columns import exact
+from ..public.codec import find_public_ids
+from ..public.paths import public_at, public_field
 from .filters import SnowflakeTimeFilter
-from .search import Pasted, id_search
+from .utils import exact, id_search, is_by_id
 
 if TYPE_CHECKING:
     from django.contrib.admin.options import BaseModelAdmin
@@ -37,7 +37,6 @@ else:
     _Base = _ModelAdmin = object
 
 _PARTS = ("snowflake_created_at", "snowflake_worker_id", "snowflake_sequence")
-_SURELY_AN_ID = 10**12  # A smaller number with spaces in it is several search terms.
 
 
 class SnowflakeInlineMixin(_Base):
@@ -127,7 +126,7 @@ class SnowflakeAdminMixin(SnowflakeInlineMixin, _ModelAdmin):
         return [*key, *others, *(_PARTS if snowflake_key(self.model) else ())]
 
     def _other_ids(self) -> list[AnyField]:
-        """The fields that name a row as its key does, such as an order's number."""
+        """Return the fields that name a row as its key does, such as an order's number."""
         fields = (field for field in self.opts.fields if isinstance(field, IdField))
         numbers = [f for f in fields if f.auto and f.unique and not f.primary_key]
         return [*numbers, *filter(None, [public_field(self.model)])]
@@ -153,44 +152,45 @@ class SnowflakeAdminMixin(SnowflakeInlineMixin, _ModelAdmin):
     def get_search_results(
         self, request: HttpRequest, queryset: models.QuerySet[models.Model], search_term: str
     ) -> tuple[models.QuerySet[models.Model], bool]:
-        search = partial(super().get_search_results, request, queryset)
-        if several := pasted_list(search_term):  # Django would look for rows that match them all.
-            by_ids = search(",".join(several))
-            return by_ids if by_ids[0].exists() else search(search_term)  # Long numbers in text.
-        if public := public_field(self.model):
-            with suppress(InvalidId):
-                clean = public.encode(public.decode_pasted(search_term))
-                return search(search_term if "/" in search_term else clean)  # Text may hold a URL.
-        try:
-            if (number := pasted_id_or_base32(search_term)) >= _SURELY_AN_ID:
-                # Base 32 stays as it is, since it may be a word in a text column too.
-                is_word = any(map(str.isalpha, search_term)) and " " not in search_term.strip()
-                search_term = search_term if is_word else str(number)
-                self._warn_of_rounding(request, number)
-        except InvalidId as error:
-            only_ids = all(
-                name.endswith(Pasted.lookup_name) for name in self.get_search_fields(request)
-            )
-            damaged = error.code == "rounded" and (
-                "e" in search_term.lower() or len(search_term) > 15
-            )
-            # Autocomplete has no page to show a message on.
-            if request.GET.get("q", "").strip() and (only_ids or damaged):
-                if public and error.code == "malformed":
-                    error.code = "public"
-                scope = _("Only IDs are searched here.") if only_ids else ""
-                message = f"{scope} {translated(error)}".strip()
-                self.message_user(request, message, messages.WARNING, fail_silently=True)
-        return search(search_term)
+        rows, may_have_duplicates = super().get_search_results(request, queryset, search_term)
+        # Django splits the text at its spaces and wants every part to match, so ask again.
+        ids = ",".join(self._ids_in(request, search_term))
+        lookups = [(name, ids) for name in self.get_search_fields(request) if is_by_id(name)]
+        if lookups and ids and ids != search_term:
+            rows |= queryset.filter(models.Q(*lookups, _connector=models.Q.OR))
+        return rows, may_have_duplicates
 
-    def _warn_of_rounding(self, request: HttpRequest, number: int) -> None:
-        # Autocomplete has no page to show a message on.
-        is_list = request.GET.get("q") and snowflake_key(self.model)
-        if is_list and may_be_rounded(number, [self.get_queryset(request)]):
+    def _ids_in(self, request: HttpRequest, search_term: str) -> list[str]:
+        """Return the long IDs in a search, and tell the user of anything that is wrong with it."""
+        fields = self.get_search_fields(request)
+        paths = (name.rpartition("__")[0] for name in fields if is_by_id(name))
+        publics = list(filter(None, (public_at(self.model, path) for path in paths)))
+        try:
+            ids = [t for t in find_public_ids(search_term) if any(p.accepts(t) for p in publics)]
+            ids = ids or list(map(str, pasted_ids(search_term, base32=True)))
+        except InvalidId as error:
+            if all(map(is_by_id, fields)):
+                error.code = "public" if publics and error.code == "malformed" else error.code
+                self._warn(request, f"{_('Only IDs are searched here.')} {translated(error)}")
+            elif error.code == "rounded" and re.search(r"[0-9]{13}|[0-9][eE]", search_term):
+                self._warn(request, translated(error))
+            return []
+        if len(ids) > 1:
+            self._warn(request, _("These are several IDs, so each of them was searched for."))
+        elif (
+            snowflake_key(self.model)
+            and ids[0].isdigit()
+            and may_be_rounded(int(ids[0]), [self.get_queryset(request)])
+        ):
             message = _(
                 "JavaScript rounds the ID of another row to this number. If it came through "
                 "JavaScript, copy the ID again from its source, as text."
             )
+            self._warn(request, message)
+        return [id_ for id_ in ids if len(id_) >= FEWEST_DIGITS]
+
+    def _warn(self, request: HttpRequest, message: Any) -> None:
+        if request.GET.get("q", "").strip():  # Autocomplete has no page to show a message on.
             self.message_user(request, message, messages.WARNING, fail_silently=True)
 
 

@@ -1,9 +1,10 @@
 """The read-only page that shows the pool of worker IDs, and decodes a pasted ID."""
 
+import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from django import forms
 from django.contrib import admin
@@ -21,10 +22,9 @@ from ..core.bits import to_datetime
 from ..core.errors import InvalidId, WorkerUnavailable
 from ..core.layout import DecodedId, bits_of, name_of, years_left
 from ..forms import translated
-from ..issuing.leases.pool import open_pool
-from ..issuing.leases.survey import count_states, holders
-from ..orm.pasting import pasted_key
-from .pool_grid import grid
+from ..public.paths import pasted_key
+from ..workers.pool import STATES, count_states, holders, open_pool
+from ..workers.table import State
 
 Permission = Callable[[HttpRequest], bool]
 
@@ -85,7 +85,8 @@ class DecodeForm(forms.Form):
     id = forms.CharField(label=_("Decode an ID"), required=False)
 
     def clean_id(self) -> DecodedId | None:
-        if not (text := self.cleaned_data["id"]):
+        text = self.cleaned_data["id"]
+        if not text:
             return None
         layout = conf.get().layout
         try:
@@ -122,8 +123,7 @@ def _context(request: HttpRequest) -> dict[str, object]:
 
 def _pool_context(request: HttpRequest, config: conf.Config) -> dict[str, object]:
     with open_pool(config) as table_pool:
-        if table_pool.table.header():
-            table_pool.table.require(config.layout)
+        table_pool.table.check_layout(config.layout)
         now, rows = table_pool.now(), table_pool.table.rows()
     pool, chosen = config.lease_pool, RangeForm(request.GET)
     if chosen.is_valid():
@@ -144,3 +144,29 @@ def _pool_context(request: HttpRequest, config: conf.Config) -> dict[str, object
         "page_numbers": list(paginator.get_elided_page_range(page.number)),
         "holders": [(holder, LABELS[holder.state]) for holder in page],
     }
+
+
+MAX_CELLS = 1024
+CELLS_IN_ROW = 64  # As in pool.css.
+
+
+class Cell(NamedTuple):
+    first: int
+    last: int
+    state: State  # Of several, the one that comes first in STATES.
+    in_use: int
+
+
+def grid(pool: Sequence[int], states: Mapping[int, State]) -> list[list[Cell]]:
+    """Arrange the pool in rows of cells. `states` has the worker IDs that are not free."""
+    size = math.ceil(len(pool) / MAX_CELLS) or 1
+    groups = [pool[start : start + size] for start in range(0, len(pool), size)]
+    found: list[list[State]] = [[] for _ in groups]
+    for worker_id, state in states.items():
+        if worker_id in pool:
+            found[pool.index(worker_id) // size].append(state)
+    cells = [
+        Cell(group[0], group[-1], min(used, key=STATES.index, default="free"), len(used))
+        for group, used in zip(groups, found, strict=True)
+    ]
+    return [cells[start : start + CELLS_IN_ROW] for start in range(0, len(cells), CELLS_IN_ROW)]

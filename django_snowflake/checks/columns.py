@@ -12,11 +12,11 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.migrations.executor import MigrationExecutor
 from django.utils.text import camel_case_to_spaces
 
+from ..db.connections import SESSIONS
+from ..db.session import ErrorKind, Session
 from ..fields import snowflake_field, snowflake_key
-from ..issuing.db.connections import DIALECTS
-from ..orm.base import AnyField
-from ..orm.generic import MAX_DIGITS, generic_keys, is_narrow
-from ..orm.paths import id_field
+from ..orm.fields import AnyField
+from ..orm.paths import MAX_DIGITS, generic_keys, id_field, is_narrow
 from .summary import KEEP_COUNTING, NAMES_SHOWN, summary
 
 _WIDER = "a BigIntegerField, or a PositiveBigIntegerField if it is positive now"
@@ -44,7 +44,7 @@ def check_generic_keys(**kwargs: object) -> list[CheckMessage]:
 def _declaring(
     owners: Sequence[type[models.Model]], generic: type[models.Model]
 ) -> list[type[models.Model]]:
-    """Those of `owners` that have a GenericRelation or a tag manager which uses `generic`."""
+    """Return the owners that have a GenericRelation or a tag manager which uses `generic`."""
     return [
         owner
         for owner in owners
@@ -55,7 +55,7 @@ def _declaring(
 
 
 def check_plain_columns(**kwargs: object) -> list[CheckMessage]:
-    """A plain integer says what it holds only by its name, such as offer_id."""
+    """Warn of a narrow integer whose name, such as offer_id, says that it holds our keys."""
     everything = apps.get_models()
     keyed = [model.__name__ for model in everything if snowflake_key(model)]
     names = {word for name in keyed for word in (name.lower(), *camel_case_to_spaces(name).split())}
@@ -137,14 +137,14 @@ def column_name(field: AnyField) -> str:
 
 
 def report_after_migrating(*, using: str, plan: object = None, **kwargs: object) -> None:
-    """Receives post_migrate, since the checks ran before the newest columns were there."""
+    """Check again after `migrate`, since the checks ran before the newest columns were there."""
     for message in check_real_columns([using]) if plan else ():
         if message.is_serious() and not message.is_silenced():
             sys.stderr.write(f"{message}\n")
 
 
 def too_narrow(connection: BaseDatabaseWrapper) -> Iterator[AnyField]:
-    """The fields that would get a snowflake, and are too narrow in their model or their table."""
+    """Yield the fields that would get a snowflake, but whose model or table is too narrow."""
     alias, everything = connection.alias, apps.get_models(include_auto_created=True)
     if not any(snowflake_field(f) for model in everything for f in model._meta.local_fields):
         return
@@ -175,15 +175,14 @@ def too_narrow(connection: BaseDatabaseWrapper) -> Iterator[AnyField]:
 
 
 def column_kinds(connection: BaseDatabaseWrapper, table: str) -> dict[str, str]:
-    """The name of the field that each column really is. Text too short for an ID is "short"."""
+    """Return the kind of field that each column is. Text too short for an ID is "short"."""
     introspection, kinds = connection.introspection, {}
     try:
         with connection.cursor() as cursor:
             columns = introspection.get_table_description(cursor, table)
     except DatabaseError as error:
-        dialect = DIALECTS.get(connection.vendor)
-        if dialect and dialect.fault(error) == "denied":  # This role does not use the table.
-            return {}
+        if SESSIONS.get(connection.vendor, Session).error_kind(error) is ErrorKind.DENIED:
+            return {}  # This role does not use the table.
         raise
     for column in columns:
         with suppress(KeyError):  # Django has no field for this type.
@@ -198,7 +197,7 @@ def is_narrow_kind(kind: str) -> bool:
 
 
 def _has_rows_for(keyed: Sequence[type[models.Model]], content_type: AnyField, alias: str) -> bool:
-    """Whether a generic relation is in use for a model with a snowflake key."""
+    """Return True if a generic relation has a row for a model with a snowflake key."""
     types, table = content_type.related_model, content_type.model
     introspection = connections[alias].introspection
     if not isinstance(types, type) or types._meta.db_table not in introspection.table_names():

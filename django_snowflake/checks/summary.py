@@ -18,8 +18,9 @@ class Summary(checks.CheckMessage):
 def summary(
     check_id: str, cause: str, places: Iterable[object], hint: str
 ) -> list[checks.CheckMessage]:
-    """No message if there is no such place. An ID with an E is that of an error."""
-    if not (names := list(dict.fromkeys(map(str, places)))):
+    """Return one message that names the places, if there are any."""
+    names = list(dict.fromkeys(map(str, places)))
+    if not names:
         return []
     shown, more = ", ".join(names[:NAMES_SHOWN]), len(names) - NAMES_SHOWN
     rest = f" and {more} more, which `manage.py snowflake doctor` lists" if more > 0 else ""

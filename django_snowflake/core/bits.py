@@ -71,16 +71,16 @@ class Bits:
         return whole if self.tick_ms == 1 else whole - (whole - self.epoch) % self.tick_ms
 
     def next_boundary(self, moment: float) -> int:
-        """The first moment from this one on at which a tick starts."""
+        """Return the first moment from this one on at which a tick starts."""
         whole = math.ceil(moment)
         return whole + (self.epoch - whole) % self.tick_ms
 
     def first_sequence(self) -> int:
-        """Where a tick starts counting. From 0, `id % 16` would always be 0 on a quiet site."""
+        """Choose where a tick starts counting. From 0, `id % 16` would be 0 on a quiet site."""
         return _random_bits(self._spread_bits)
 
     def lowest_id(self, moment: int) -> int:
-        """The lowest ID of the tick that holds `moment`."""
+        """Return the lowest ID of the tick that holds `moment`."""
         if not self.epoch <= moment < self.end:
             raise LayoutExhausted(
                 f"This layout has IDs from {to_datetime(self.epoch):%Y-%m-%d %H:%M} until "

@@ -36,3 +36,17 @@ class ShardError(SnowflakeError):
 
 class ShardMismatch(ShardError, ValueError):
     """A write would take a row out of its shard, or relate it to a row on another."""
+
+
+def one_line(error: BaseException) -> str:
+    """Return a database's error message without its line breaks."""
+    return " ".join(str(error).split())
+
+
+def require_format(what: str, found: object, known: int) -> None:
+    """Refuse stored data that a later release has written."""
+    if str(found) != str(known):
+        raise Refused(
+            f"{what} has format {found}, and this release knows format {known}. Upgrade "
+            "django-snowflake-id."
+        )

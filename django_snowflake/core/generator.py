@@ -1,4 +1,4 @@
-"""The generator: a chain of blocks, each a run of IDs that a source has vouched for.
+"""The generator: a chain of blocks, each a run of IDs that a source has guaranteed to be unused.
 
 No ID comes out twice, because a block's counter yields each number once, a block has only one
 successor, and a source builds that successor from IDs that nobody has been given.
@@ -13,7 +13,7 @@ import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from itertools import count, islice
-from typing import Protocol, TypeVar
+from typing import Literal, TypeVar
 
 from .bits import Bits
 from .clock import MONOTONIC
@@ -37,16 +37,31 @@ class NotYet(Exception):
         self.patience = patience
 
 
-class Source(Protocol):
+class Source:
+    """Where the generator gets its blocks from. The defaults suit a source that starts nothing."""
+
+    mode: Literal["idle", "leased", "fixed", "memory"] = "memory"
+    worker_id: int | None = None
+
     def next_block(self, last: Block, wanted: int) -> Block:
         """Propose a successor to `last`, or raise NotYet.
 
         It must not overlap `last` or anything before it. Proposals for the same `last` may
         overlap each other, since only one of them is ever used.
         """
+        raise NotImplementedError
 
     def is_ready(self) -> bool:
-        """Whether a block can be had without starting anything."""
+        """Return True if a block is available without starting a lease or opening a file."""
+        return True
+
+    def is_failing(self) -> bool:
+        """Return True if a caller is known to get no ID at the moment."""
+        return False
+
+    def seconds_left(self) -> float | None:
+        """Return how much longer the source can issue IDs without its database, if it has one."""
+        return None
 
     def close(self, last: Block, *, release: bool) -> None:
         """Stop, as no block will follow `last`. With `release`, give back what was not used."""
@@ -72,21 +87,21 @@ class Block:
 
     @classmethod
     def empty(cls, source: Source, until: int = 0) -> Block:
-        """A block without IDs, which passes the chain to another source."""
+        """Make a block without IDs, which passes the chain to another source."""
         return cls(source, count(), 0, float("-inf"), until)
 
 
 def tick_block(
     source: Source, bits: Bits, start: int, worker_id: int, first: int, stop: int, deadline: float
 ) -> Block:
-    """A worker's IDs from the sequence number `first` up to `stop`, in the tick at `start`."""
+    """Make a block of one tick's IDs, from the sequence number `first` up to `stop`."""
     base, step = bits.lowest_id(start) | worker_id << bits.worker_shift, bits.sequence_step
     counter = count(base + first * step, step)
     return Block(source, counter, base + stop * step, deadline, start + bits.tick_ms)
 
 
 class Generator:
-    """Draws from the newest block, and extends the chain when that is spent. It never waits."""
+    """Takes IDs from the newest block, and extends the chain when that is spent. It never waits."""
 
     __slots__ = ("_monotonic", "block")
 
@@ -102,7 +117,7 @@ class Generator:
             block = block.successor[0]
         return block
 
-    def draw(self, wanted: int) -> list[int]:
+    def take(self, wanted: int) -> list[int]:
         """Return from one to `wanted` ascending IDs, or raise NotYet."""
         if (block := self.block).successor:
             block = self.newest()
@@ -112,7 +127,7 @@ class Generator:
             self.block = block = block.successor.setdefault(0, proposal)
         if wanted == 1:
             return [value]
-        # Other threads draw too, so some of these may be past the limit. They are dropped below.
+        # Other threads take IDs too, so some of these may be past the limit, and are dropped.
         values = [value, *islice(block.counter, min(wanted - 1, block.limit - value - 1, 4096))]
         return values if values[-1] < block.limit else values[: bisect_left(values, block.limit)]
 

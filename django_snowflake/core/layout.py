@@ -23,7 +23,8 @@ def to_unix_ms(moment: object) -> int:
         if moment.utcoffset() is None:
             raise ValueError(f"{moment.isoformat()} has no time zone; add one, such as +00:00")
         return (moment - UNIX_EPOCH) // _MILLISECOND
-    if (unix_ms := as_integer(moment)) is None:
+    unix_ms = as_integer(moment)
+    if unix_ms is None:
         raise ValueError(f"{moment!r} is not an aware datetime, ISO 8601 text or Unix ms")
     return unix_ms
 
@@ -103,7 +104,7 @@ class Layout:
 
     @property
     def ends_at(self) -> datetime:
-        """The first moment for which there is no ID."""
+        """Return the first moment for which there is no ID."""
         return to_datetime(self._bits.end)
 
     def decode(self, value: int | str) -> DecodedId:
@@ -136,7 +137,7 @@ class Layout:
         sequence: int = 0,
         shard: int = 0,
     ) -> int:
-        """The inverse of decode(). It is only arithmetic: nothing makes the result unique."""
+        """Do the inverse of decode(). It is only arithmetic: nothing makes the result unique."""
         bits = self._bits
         number = bits.lowest_id(to_unix_ms(created_at))
         for part, value in zip(PARTS, (shard, worker_id, sequence), strict=True):
@@ -146,11 +147,11 @@ class Layout:
         return number
 
     def min_id(self, created_at: datetime | str | int) -> int:
-        """The lowest ID of the tick that holds this time."""
+        """Return the lowest ID of the tick that holds this time."""
         return self.compose(created_at)
 
     def max_id(self, created_at: datetime | str | int) -> int:
-        """The highest ID of the tick that holds this time."""
+        """Return the highest ID of the tick that holds this time."""
         return self.compose(created_at) + (1 << self._bits.time_shift) - 1
 
     def deconstruct(self) -> tuple[str, tuple[()], dict[str, object]]:
@@ -164,7 +165,7 @@ def bits_of(layout: Layout) -> Bits:
 
 
 def decode_for_display(layout: Layout, value: object) -> DecodedId | None:
-    """The parts of a stored value, unless showing them would make up a date."""
+    """Decode a stored value. Return None if it is no ID, or holds no time."""
     try:
         decoded = layout.decode(pasted_id(value))
     except InvalidId:

@@ -21,14 +21,15 @@ class ActionCommand(BaseCommand):
     """Runs the method `do_<action>`, whose docstring is the action's help."""
 
     requires_system_checks = ()  # These commands are for when something is wrong, too.
-    default_action: str | None = None
+    # The flags of the action "list", which is the default of a command that has any.
+    list_flags: dict[str, str] = {}
 
     def add_actions(self, add: AddAction) -> None:
         raise NotImplementedError
 
     def add_arguments(self, parser: CommandParser) -> None:
         shared = [option for option in parser._actions if option.dest not in ("help", "version")]
-        actions = parser.add_subparsers(dest="action", required=self.default_action is None)
+        actions = parser.add_subparsers(dest="action", required=not self.list_flags)
 
         def add(name: str) -> CommandParser:
             summary = self._method(name).__doc__
@@ -38,6 +39,11 @@ class ActionCommand(BaseCommand):
                 action._add_action(option)
             return action
 
+        if self.list_flags:
+            listing = add("list")
+            for flag, summary in self.list_flags.items():
+                parser.add_argument(flag, action="store_true", help=summary)
+                listing.add_argument(flag, action="store_true", default=SUPPRESS, help=summary)
         self.add_actions(add)
 
     def run_from_argv(self, argv: list[str]) -> None:
@@ -50,7 +56,7 @@ class ActionCommand(BaseCommand):
 
     def handle(self, *args: object, **options: Any) -> None:
         try:
-            self._method(str(options["action"] or self.default_action))(**options)
+            self._method(options["action"] or "list")(**options)
         except (SnowflakeError, ImproperlyConfigured) as error:
             raise CommandError(printable(error)) from error
 
@@ -59,7 +65,7 @@ class ActionCommand(BaseCommand):
         return method
 
     def say(self, text: str) -> None:
-        """A line that is seen at once, also through a pipe."""
+        """Print a line so that it is seen at once, also through a pipe."""
         self.stdout.write(printable(text))
         self.stdout.flush()
 
@@ -78,7 +84,7 @@ def timestamp(moment: datetime) -> str:
 
 
 def printable(value: object) -> str:
-    """Text that cannot move a terminal's cursor or forge a line."""
+    """Escape text so that it cannot move a terminal's cursor or forge a line."""
     if value is None:
         return "-"
     text = timestamp(value) if isinstance(value, datetime) else str(value)

@@ -1,23 +1,23 @@
 import time
+from typing import Any
 
 from django.db import transaction
 from django.db.backends.base.schema import BaseDatabaseSchemaEditor
-from django.db.migrations.operations.base import Operation, OperationCategory
-from django.db.migrations.state import ProjectState
+from django.db.migrations.operations.base import OperationCategory
 
 from ..core.errors import SnowflakeError
-from ..orm import progress
-from ..orm.base import IdField
-from ..postgres.tables import require_every_row
+from ..orm.fields import IdField
+from ..orm.migrate import DatabaseOperation, report_progress
+from ..postgres.maintenance import require_every_row
 
 PROGRESS_SECONDS = 2
 
 
-class FillIds(Operation):
+class FillIds(DatabaseOperation):
     """Gives each row whose ID column is NULL an ID of its own, in the order of the primary key.
 
     In a migration with atomic = False each batch is committed, so a run that was cut short
-    carries on where it stopped.
+    carries on where it stopped. In reverse the IDs stay, since they may have been given out.
     """
 
     category = OperationCategory.PYTHON
@@ -34,18 +34,9 @@ class FillIds(Operation):
     def describe(self) -> str:
         return f"Fill {self.model_name}.{self.name} with new IDs"
 
-    def state_forwards(self, app_label: str, state: ProjectState) -> None:
-        pass
-
-    def database_forwards(
-        self,
-        app_label: str,
-        schema_editor: BaseDatabaseSchemaEditor,
-        from_state: ProjectState,
-        to_state: ProjectState,
-    ) -> None:
-        connection, quote = schema_editor.connection, schema_editor.quote_name
-        field = from_state.apps.get_model(app_label, self.model_name)._meta.get_field(self.name)
+    def forwards(self, app_label: str, editor: BaseDatabaseSchemaEditor, state: Any) -> None:
+        connection, quote = editor.connection, editor.quote_name
+        field = state.apps.get_model(app_label, self.model_name)._meta.get_field(self.name)
         model, keys = field.model, field.model._meta.pk_fields
         if not (isinstance(field, IdField) and field.early):
             raise SnowflakeError(
@@ -54,10 +45,11 @@ class FillIds(Operation):
         if not self.allow_migrate_model(connection.alias, model):
             return
         require_every_row(connection, quote(model._meta.db_table))
-        # Both statements go by the key alone. Until the new column has statistics, PostgreSQL would
-        # serve a test for NULL from that column's index, and read all of it for each row.
+        # Both statements filter by the key alone. Until the new column has statistics, PostgreSQL
+        # would serve a test for NULL from that column's index, and read all of it for each row.
         rows = model._base_manager.using(connection.alias).order_by(*(k.attname for k in keys))
-        listed = rows.values_list(self.name, "pk", *(key.attname for key in keys))
+        # With a composite "pk" among these, Django would order by the wrong columns.
+        listed = rows.values_list(self.name, *(key.attname for key in keys))
         column = quote(str(field.column))
         same_key = " AND ".join(f"{quote(str(key.column))} = %s" for key in keys)
         update = (
@@ -72,22 +64,14 @@ class FillIds(Operation):
                     field.default(),
                     *(k.get_db_prep_value(v, connection) for k, v in zip(keys, parts, strict=True)),
                 )
-                for value, _, *parts in batch
+                for value, *parts in batch
                 if value is None
             ]
             with transaction.atomic(connection.alias), connection.cursor() as cursor:
                 cursor.executemany(update, values)
             done += len(values)
-            batch = list(listed.filter(pk__gt=batch[-1][1])[: self.batch_size])
+            last = batch[-1][1:] if model._meta.is_composite_pk else batch[-1][1]
+            batch = list(listed.filter(pk__gt=last)[: self.batch_size])
             if not batch or time.monotonic() > told_at + PROGRESS_SECONDS:
                 told_at = time.monotonic()
-                progress.report(f"{field}: {done:,} of {total:,} rows filled")
-
-    def database_backwards(
-        self,
-        app_label: str,
-        schema_editor: BaseDatabaseSchemaEditor,
-        from_state: ProjectState,
-        to_state: ProjectState,
-    ) -> None:
-        pass  # The IDs may have been given out by now, so they stay until the column goes.
+                report_progress(f"{field}: {done:,} of {total:,} rows filled")

@@ -1,27 +1,29 @@
-"""Finding the columns that hold a model's keys, as the database has them during a migration."""
+"""Finding and rewriting the columns that hold a model's keys, during a migration."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from django.apps import apps as installed
 from django.db import DatabaseError, models, router, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.utils import CursorWrapper, truncate_name
 from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.state import ProjectState
 
 from ..core.errors import SnowflakeError
-from ..issuing.db.connections import DIALECTS
-from ..orm import progress
-from ..orm.base import AnyField
-from ..orm.generic import generic_keys
-from ..orm.paths import field_at, source_field
-from ..postgres.tables import require_every_row
+from ..db.connections import SESSIONS
+from ..db.session import ErrorKind
+from ..orm.fields import AnyField
+from ..orm.migrate import report_progress
+from ..orm.paths import field_at, generic_keys, is_narrow, source_field
+from ..postgres.maintenance import require_every_row
 
 Model = type[models.Model]
 
 
 def stored_models(state: ProjectState) -> list[Model]:
-    """A state has no relations for apps without migrations, so those are taken as they are now."""
+    """List the models. Apps without migrations have no history, so they are taken as they are."""
     migrated = state.apps.get_models(include_auto_created=True)
     current = installed.get_models(include_auto_created=True)
     return [model for model in migrated if model._meta.app_label not in state.real_apps] + [
@@ -32,7 +34,7 @@ def stored_models(state: ProjectState) -> list[Model]:
 def stored_when_reversing(
     connection: BaseDatabaseWrapper, state: ProjectState, model: Model
 ) -> list[Model]:
-    """In reverse, a migration's state may lack any app that it does not depend on."""
+    """List the models in reverse, when a migration's state may lack unrelated apps."""
     executor, recorded = MigrationExecutor(connection), ProjectState(real_apps=state.real_apps)
     graph, applied = executor.loader.graph, executor.loader.applied_migrations
     for migration, _ in executor.migration_plan(graph.leaf_nodes(), clean_start=True):
@@ -50,14 +52,14 @@ def stored_when_reversing(
 
 
 def has_rows(connection: BaseDatabaseWrapper, table: str) -> bool:
-    """The table may be missing. Only the database knows how it spells the name, so it is asked."""
+    """Return True if the table exists and has a row."""
     require_every_row(connection, connection.ops.quote_name(table))
     try:
         with transaction.atomic(connection.alias), connection.cursor() as cursor:
             cursor.execute(f"SELECT 1 FROM {connection.ops.quote_name(table)} LIMIT 1")
             return cursor.fetchone() is not None
     except DatabaseError as error:
-        if DIALECTS[connection.vendor].fault(error) != "missing":
+        if SESSIONS[connection.vendor].error_kind(error) is not ErrorKind.NO_TABLE:
             raise
         return False
 
@@ -80,16 +82,17 @@ class References:
         ]
 
     def direct(self) -> Iterator[AnyField]:
-        """The key itself, and the foreign keys that lead to it."""
+        """Return the key itself, and the foreign keys that lead to it."""
         for field in filter(self._holds_key, self._fields):
             if not router.allow_migrate_model(self._connection.alias, field.model):
-                progress.report(f"{field} is in another database. Rewrite it from the map.")
+                report_progress(f"{field} is in another database. Rewrite it from the map.")
             elif self._is_in_use(field.model):
                 yield field
 
     def named(self, path: str) -> Any:
         label, _, name = path.rpartition(".")
-        if not (field := field_at(self._models.get(label.lower()), name)):
+        field = field_at(self._models.get(label.lower()), name)
+        if not field:
             raise SnowflakeError(f'There is no field {path}. Write "app.Model.field".')
         require_every_row(
             self._connection, self._connection.ops.quote_name(field.model._meta.db_table)
@@ -97,12 +100,13 @@ class References:
         return field
 
     def generic(self) -> Iterator[tuple[Any, AnyField, list[int]]]:
-        """The two columns of each generic relation to the model, and its content types' keys."""
+        """Yield the two columns of each generic relation to the model, and its content types."""
         # Migrations do not record generic foreign keys, so they are looked up in today's models.
         object_ids = {_label(link): object_id.name for _, link, object_id in generic_keys()}
         current = {_label(f) for model in installed.get_models() for f in model._meta.local_fields}
         for link in self._fields:
-            if not (ids := self._content_types_in(link)):
+            ids = self._content_types_in(link)
+            if not ids:
                 continue
             object_id = field_at(link.model, object_ids.get(_label(link), ""))
             if not object_id and (_label(link) in object_ids or _label(link) not in current):
@@ -115,7 +119,7 @@ class References:
                 yield link, object_id, ids
 
     def _content_types_in(self, link: Any) -> list[int]:
-        """Those among a column's values whose models have the key."""
+        """Return the content types in this column whose models have the key."""
         types = link.related_model
         if not (types and types._meta.label == "contenttypes.ContentType"):
             return []
@@ -133,3 +137,85 @@ class References:
     def _is_in_use(self, model: Model) -> bool:
         is_here = router.allow_migrate_model(self._connection.alias, model)
         return is_here and has_rows(self._connection, model._meta.db_table)
+
+
+class KeyColumns:
+    """Checks and rewrites every column that holds the primary keys of a model."""
+
+    def __init__(
+        self,
+        connection: BaseDatabaseWrapper,
+        stored: list[Model],
+        model: Model,
+        also: Sequence[str],
+    ) -> None:
+        self.connection = connection
+        self.map = connection.ops.quote_name(map_table(model))
+        references = References(connection, stored, model)
+        self._direct = [*references.direct(), *map(references.named, also)]
+        self._generic = list(references.generic())
+
+    def check_widths(self) -> None:
+        in_use = [object_id for _, object_id, _ in self._generic]
+        if narrow := [str(field) for field in (*self._direct, *in_use) if is_narrow(field)]:
+            raise SnowflakeError(
+                f"{', '.join(narrow)} cannot hold a 64-bit ID. Nothing was changed. Make it a "
+                "BigIntegerField first."
+            )
+
+    def check_changeable(self) -> None:
+        if self.connection.vendor != "postgresql":
+            return
+        with self.connection.cursor() as cursor:
+            cursor.execute("SELECT 1 FROM pg_extension WHERE extname = 'citus'")
+            for field in self._direct if cursor.fetchone() else ():
+                cursor.execute(
+                    "SELECT 1 FROM pg_dist_partition WHERE logicalrelid = to_regclass(%s) "
+                    "AND partkey IS NOT NULL",
+                    [self.connection.ops.quote_name(field.model._meta.db_table)],
+                )
+                if cursor.fetchone():
+                    raise SnowflakeError(
+                        f"{field} is in a table that Citus has distributed, where its values "
+                        "cannot be rewritten. Nothing was changed. Backdate before you distribute, "
+                        "or call undistribute_table() first."
+                    )
+
+    @contextmanager
+    def rewriting(self) -> Iterator[CursorWrapper]:
+        connection = self.connection
+        with (
+            connection.constraint_checks_disabled(),
+            transaction.atomic(connection.alias),
+            connection.cursor() as cursor,
+        ):
+            yield cursor
+            if connection.vendor == "postgresql":  # Pending checks would block a later ALTER.
+                connection.check_constraints()
+
+    def rewrite(self, cursor: CursorWrapper, source: str, target: str) -> None:
+        quote, connection = self.connection.ops.quote_name, self.connection
+        for field in dict.fromkeys(self._direct):
+            table, column = quote(field.model._meta.db_table), quote(str(field.column))
+            cursor.execute(
+                f"UPDATE {table} SET {column} = "
+                f"(SELECT m.{target} FROM {self.map} m WHERE m.{source} = {table}.{column}) "
+                f"WHERE {column} IN (SELECT m.{source} FROM {self.map} m)"
+            )
+        number = models.BigIntegerField().cast_db_type(connection)
+        for content_type, field, ids in self._generic:
+            table, column = quote(field.model._meta.db_table), quote(str(field.column))
+            as_text = connection.vendor == "postgresql" and not isinstance(
+                field, models.IntegerField
+            )
+            new = f"CAST(m.{target} AS text)" if as_text else f"m.{target}"
+            cursor.execute(
+                f"UPDATE {table} SET {column} = COALESCE((SELECT {new} FROM {self.map} m "
+                f"WHERE m.{source} = CAST({table}.{column} AS {number})), {column}) "
+                f"WHERE {quote(content_type.column)} IN ({', '.join(map(str, ids))})"
+            )
+
+
+def map_table(model: type[Model]) -> str:
+    # The limit is fixed, so that the name is the same on every kind of database.
+    return truncate_name(f"{model._meta.db_table}_id_map".replace('"', ""), 63)

@@ -17,26 +17,26 @@ from django.utils.functional import cached_property
 from ..core.errors import InvalidId, SnowflakeError
 from ..core.text import MAX_TEXT, as_integer, exact_id
 from ..forms import GeneratedIdField, SnowflakeIdField, translated
-from .base import Get, IdField, Set
-from .models import adopt
+from .fields import Get, IdField, Set
+from .saving import adopt
 
 
 class LazyId:
-    """Stands in for an ID, which is drawn when it is first read.
+    """Stands in for an ID, which is issued when it is first read.
 
     Django's checks instantiate the user model, and they must work without a database. Copies of
     an instance share the stand-in, and so the ID.
     """
 
-    __slots__ = ("_draw", "_drawn")
+    __slots__ = ("_issue", "_issued")
 
-    def __init__(self, draw: Callable[[], int]) -> None:
-        self._draw = draw
-        self._drawn: dict[int, int] = {}
+    def __init__(self, issue: Callable[[], int]) -> None:
+        self._issue = issue
+        self._issued: dict[int, int] = {}
 
     def __int__(self) -> int:
         # If threads race here, setdefault() gives them all the first one's ID.
-        return self._drawn[0] if self._drawn else self._drawn.setdefault(0, self._draw())
+        return self._issued[0] if self._issued else self._issued.setdefault(0, self._issue())
 
     def value_for(self, instance: models.Model) -> int | None:
         return int(self)
@@ -56,7 +56,7 @@ class IdAttribute(DeferredAttribute):
     def __init__(self, field: EarlyIdField) -> None:
         super().__init__(field)
         self._name = field.attname
-        self._marker = field.drawn_marker
+        self._issued_attribute = field.issued_attribute
         # Django assigns a default in the same way as any other value, so the field leaves it here
         # to be recognised. A thread that replaces it too soon costs only a query in full_clean().
         self.latest_default: object = self
@@ -73,13 +73,13 @@ class IdAttribute(DeferredAttribute):
             return value if (number := as_integer(value)) is None else number
         if (value := value.value_for(instance)) is not None:
             instance.__dict__[self._name] = value
-            self.field.mark_drawn(instance, value)
+            self.field.record_issued(instance, value)
         return value
 
     def __set__(self, instance: models.Model, value: object) -> None:
         if value is self.latest_default:
             self.latest_default = self
-            setattr(instance._state, self._marker, value)
+            setattr(instance._state, self._issued_attribute, value)
         elif value is None and instance.__dict__.get(self._name) is not None:
             setattr(instance._state, f"cleared_{self._name}", True)
         instance.__dict__[self._name] = value
@@ -111,7 +111,7 @@ class EarlyIdField(IdField[Set, Get]):
         self.__dict__.pop("_get_default", None)  # This may be a copy of another model's field.
         super().contribute_to_class(cls, name, private_only=private_only)
 
-    def _usual_options(self) -> dict[str, bool]:
+    def _usual_options(self) -> dict[str, Any]:
         return {"primary_key": True, "editable": not self.auto, "blank": self.auto}
 
     def deconstruct(self) -> Any:
@@ -126,7 +126,7 @@ class EarlyIdField(IdField[Set, Get]):
         return name, vars(type(self)).get("public_path", path), args, kwargs
 
     def _quick_default(self) -> Callable[[], int | LazyId]:
-        """A function that gives an ID if that needs no waiting, and otherwise a stand-in."""
+        """Return a function that gives an ID if that needs no waiting, or else a stand-in."""
         raise NotImplementedError
 
     @property
@@ -196,7 +196,7 @@ class EarlyIdField(IdField[Set, Get]):
         return super().get_db_prep_save(value, connection)
 
     def _refuse_to_fill_rows(self, connection: BaseDatabaseWrapper) -> None:
-        """A migration wants one value to put in every existing row, but each needs its own."""
+        """Stop a migration that would put one and the same ID into every existing row."""
         table, introspection = self.model._meta.db_table, connection.introspection
         if self.null or table not in introspection.table_names():
             return

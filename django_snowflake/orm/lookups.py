@@ -18,9 +18,9 @@ from django.utils import timezone
 
 from ..core.layout import Layout, bits_of
 from ..core.text import MAX_ID
-from .base import Sql
+from .datetimes import datetime_sql, divided
+from .fields import Sql
 from .paths import id_field
-from .timestamps import datetime_sql, divided
 
 Span = tuple[int, int]  # The Unix microseconds from the first up to the second.
 
@@ -51,18 +51,10 @@ class NumberPart(Part):
     part: str
     output_field = models.BigIntegerField()
 
-    def as_sql(
-        self,
-        compiler: SQLCompiler,
-        connection: BaseDatabaseWrapper,
-        *args: object,
-        **kwargs: object,
-    ) -> Sql:
+    def as_sql(self, compiler: SQLCompiler, connection: BaseDatabaseWrapper) -> Sql:  # type: ignore[override]
         sql, params = compiler.compile(self.lhs)
-        shift, mask = (
-            bits_of(self.layout).shift[self.part],
-            bits_of(self.layout).size[self.part] - 1,
-        )
+        bits = bits_of(self.layout)
+        shift, mask = bits.shift[self.part], bits.size[self.part] - 1
         return f"(({sql} >> {shift}) & {mask})", params
 
 
@@ -78,13 +70,7 @@ class CreatedAt(Part):
     lookup_name = "created_at"
     output_field = models.DateTimeField()
 
-    def as_sql(
-        self,
-        compiler: SQLCompiler,
-        connection: BaseDatabaseWrapper,
-        *args: object,
-        **kwargs: object,
-    ) -> Sql:
+    def as_sql(self, compiler: SQLCompiler, connection: BaseDatabaseWrapper) -> Sql:  # type: ignore[override]
         sql, params = compiler.compile(self.lhs)
         bits = bits_of(self.layout)
         tick = divided(connection, sql, 1 << bits.time_shift)

@@ -3,16 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
+from django.apps import apps
 from django.core.exceptions import FieldDoesNotExist
 from django.db import models
+from django.db.models.options import Options
 
-from .base import AnyField, IdField
+from .fields import AnyField, IdField
 
 ModelOrInstance = type[models.Model] | models.Model
 
 
 def source_field(field: object) -> object:
-    """The field whose values `field` holds: itself, or the one that it points to in the end."""
+    """Return the field whose values `field` holds, following any foreign keys."""
     seen = []
     while isinstance(field, models.ForeignKey):
         # A relation that is mistyped, or leads back to itself, is for Django's checks to report.
@@ -27,7 +29,7 @@ def source_field(field: object) -> object:
 
 
 def id_field(field: object) -> IdField | None:
-    """The ID field whose values `field` holds, if it holds any."""
+    """Return the ID field whose values `field` holds, if it holds any."""
     source = source_field(field)
     return source if isinstance(source, IdField) else None
 
@@ -37,7 +39,7 @@ def issuing_fields(fields: list[AnyField] | tuple[AnyField, ...]) -> list[IdFiel
 
 
 def key_chain(model: ModelOrInstance) -> list[AnyField]:
-    """A model's primary key and, for as long as that links to a parent, the parent's."""
+    """Return a model's primary key and, while that is a link to a parent, the parent's key."""
     chain: list[AnyField] = [model._meta.pk]
     while (link := chain[-1]).remote_field and link.remote_field.parent_link:
         parents = [parent for parent, field in link.model._meta.parents.items() if field is link]
@@ -47,11 +49,12 @@ def key_chain(model: ModelOrInstance) -> list[AnyField]:
     return chain
 
 
-def field_at(model: ModelOrInstance | None, path: str) -> Any:
-    """The field that "pk", "author_id" or "post__author" names, or None."""
+def field_at(model: Any, path: str) -> Any:
+    """Return the field that "pk", "author_id" or "post__author" names, or None."""
     field: Any = None
     for name in path.split("__"):
-        if model is None or isinstance(model, str):
+        # Other packages pass objects that only resemble a model.
+        if not isinstance(getattr(model, "_meta", None), Options):
             return None
         try:
             field = model._meta.pk if name == "pk" else model._meta.get_field(name)
@@ -62,7 +65,7 @@ def field_at(model: ModelOrInstance | None, path: str) -> Any:
 
 
 def id_field_at(model: ModelOrInstance | None, path: str) -> IdField | None:
-    """The ID field behind a path, if reading that path gives a number and not an object."""
+    """Return the ID field behind a path, if reading that path gives a number and not an object."""
     field = field_at(model, path)
     reads_number = path.rpartition("__")[2] in ("pk", getattr(field, "attname", None))
     return id_field(field) if reads_number else None
@@ -86,3 +89,52 @@ def get_transform(original: Callable[..., object], link: AnyField, name: str) ->
     if found is None and (target := id_field(link)):
         return target.get_transform(name)
     return found
+
+
+MAX_DIGITS = 19
+
+
+def generic_keys() -> list[tuple[Any, Any, Any]]:
+    """Return the model, the content type and the object ID of each generic relation."""
+    found = []
+    for model in apps.get_models():
+        pairs = [
+            (field.ct_field, field.fk_field)
+            for field in model._meta.private_fields
+            if hasattr(field, "fk_field")
+        ]
+        if model._meta.label == "admin.LogEntry":  # It has the columns, but not the field.
+            pairs.append(("content_type", "object_id"))
+        for names in pairs:
+            content_type, object_id = (field_at(model, name) for name in names)
+            if content_type and object_id:
+                found.append((object_id.model, content_type, object_id))
+    # A proxy or a child can inherit one, or declare one on its parent's columns.
+    return list(dict.fromkeys(found))
+
+
+def is_generic_id(model: Any, name: str) -> bool:
+    """Return True if this is the 64-bit object ID of a generic relation."""
+    field = field_at(model, name)
+    return (
+        isinstance(field, models.BigIntegerField)
+        and any(getattr(each, "fk_field", None) == name for each in model._meta.private_fields)
+        and any(id_field(other._meta.pk) for other in apps.get_models())
+    )
+
+
+def is_narrow(field: AnyField) -> bool:
+    if isinstance(field, models.IntegerField):
+        return not isinstance(field, models.BigIntegerField)
+    return isinstance(field, models.CharField) and (field.max_length or MAX_DIGITS) < MAX_DIGITS
+
+
+def unique_field_sets(model: ModelOrInstance) -> list[list[AnyField]]:
+    """Return the fields of each unique constraint of a model's own table."""
+    options = (model._meta.concrete_model or model)._meta
+    names = [
+        *([field.name] for field in options.local_fields if field.unique),
+        *options.unique_together,
+        *(constraint.fields for constraint in options.total_unique_constraints),
+    ]
+    return [[field for name in each if (field := field_at(model, name))] for each in names]

@@ -1,4 +1,4 @@
-"""Migrations and pickles name the class below by this module's path, so it stays here."""
+"""Users' migrations import this class by this path."""
 
 from typing import TypeVar
 
@@ -8,4 +8,4 @@ M = TypeVar("M", bound=models.Model)
 
 
 class SnowflakeQuerySet(models.QuerySet[M]):
-    """An ordinary QuerySet. Any queryset keeps IDs true through bulk_create()'s conflicts."""
+    """An ordinary QuerySet."""

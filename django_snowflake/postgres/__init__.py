@@ -1,6 +1,6 @@
 """IDs that PostgreSQL issues, for writers that do not go through Django's models."""
 
-from .expressions import NextId
+from .function import NextId
 from .operations import CreateIdFunction
 
 __all__ = ["CreateIdFunction", "NextId"]

@@ -8,7 +8,13 @@ at a time moves it. So no slot is used twice, whatever the clock does.
 import re
 from dataclasses import dataclass
 
+from django.db import NotSupportedError, models
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.models.sql.compiler import SQLCompiler
+from django.utils.deconstruct import deconstructible
+
 from ..core.layout import Layout, bits_of
+from ..orm.fields import Sql
 
 FORMAT = 1
 DEFAULT_NAME = "snowflake_next_id"
@@ -85,7 +91,7 @@ class IdFunction:
         )
 
     def end_of(self, slot: int) -> int:
-        """The end of a slot's tick, in Unix ms."""
+        """Return the end of a slot's tick, in Unix ms."""
         return self.layout.epoch + (slot // bits_of(self.layout).capacity + 1) * self.layout.tick_ms
 
     def create_sql(self, not_before: int) -> list[str]:
@@ -96,18 +102,18 @@ class IdFunction:
             slots=self.slots,
             epoch=layout.epoch,
             tick_ms=layout.tick_ms,
-            ticks=bits_of(layout).ticks,
+            ticks=bits.ticks,
             ends_at=layout.ends_at,
             capacity=bits.capacity,
             spread=bits.spread,
-            time_shift=bits_of(layout).time_shift,
-            shift=bits_of(layout).shift["sequence"],
+            time_shift=bits.time_shift,
+            shift=bits.shift["sequence"],
             fixed=layout.compose(layout.epoch, worker_id=self.worker_id, shard=self.shard),
         )
         return [
             # With a cache, each connection would go on from numbers that it took earlier.
             f"CREATE SEQUENCE {self.slots} AS bigint MINVALUE 0 "
-            f"MAXVALUE {bits_of(layout).ticks * bits.capacity - 1} "
+            f"MAXVALUE {bits.ticks * bits.capacity - 1} "
             f"START {first_tick * bits.capacity} CACHE 1 NO CYCLE",
             issue,
             f"COMMENT ON FUNCTION {self}() IS '{self.comment}'",
@@ -123,20 +129,49 @@ class IdFunction:
         return [f"DROP FUNCTION {', '.join(names)}", f"DROP SEQUENCE {self.slots}"]
 
     def _decoders(self) -> list[tuple[str, str, str]]:
-        layout, stem = self.layout, self.name.removesuffix("_next_id")
-        ms = f"(id >> {bits_of(layout).time_shift}) * {layout.tick_ms} + {layout.epoch}"
+        bits, stem = bits_of(self.layout), self.name.removesuffix("_next_id")
+        ms = f"(id >> {bits.time_shift}) * {bits.tick_ms} + {bits.epoch}"
         # Without a time zone the sum is immutable, so PostgreSQL can inline the function.
         moment = f"(TIMESTAMP 'epoch' + ({ms}) * INTERVAL '1 millisecond') AT TIME ZONE 'UTC'"
-        moment = f"CASE WHEN id >= {bits_of(layout).first_dated_id} THEN {moment} END"
-        return [
-            (qualified(f"{stem}_created_at", self.schema), "timestamptz", moment),
-            *(
-                (
-                    qualified(f"{stem}_{name}", self.schema),
-                    "bigint",
-                    f"(id >> {bits_of(layout).shift[part]}) & {bits_of(layout).size[part] - 1}",
-                )
-                for name in ("worker_id", "sequence", "shard")
-                for part in [name.removesuffix("_id")]
-            ),
-        ]
+        moment = f"CASE WHEN id >= {bits.first_dated_id} THEN {moment} END"
+        decoders = [(qualified(f"{stem}_created_at", self.schema), "timestamptz", moment)]
+        for name, part in (("worker_id", "worker"), ("sequence", "sequence"), ("shard", "shard")):
+            body = f"(id >> {bits.shift[part]}) & {bits.size[part] - 1}"
+            decoders.append((qualified(f"{stem}_{name}", self.schema), "bigint", body))
+        return decoders
+
+
+def refuse_unknown_engine(connection: BaseDatabaseWrapper, what: str) -> None:
+    """Raise unless this is PostgreSQL, or a database on which ID functions are left out."""
+    is_tidb = any(base.__module__.startswith("django_tidb") for base in type(connection).__mro__)
+    if connection.vendor not in ("postgresql", "mysql", "sqlite") or is_tidb:
+        raise NotSupportedError(
+            f"{what} needs PostgreSQL, and the database {connection.alias!r} is "
+            f"{connection.display_name}. Remove it, and let Django issue the IDs."
+        )
+
+
+@deconstructible(path="django_snowflake.postgres.NextId")
+class NextId(models.Expression):
+    """A call of the function that CreateIdFunction installs. On SQLite and MySQL, NULL."""
+
+    allowed_default = True
+    output_field = models.BigIntegerField()
+
+    def __init__(self, name: str = DEFAULT_NAME, *, schema: str | None = None) -> None:
+        check_names(name, schema)
+        super().__init__()
+        self.function = qualified(name, schema)
+
+    # Django 5.2 can alter a column's default only if the parameters are a list.
+
+    def as_sql(self, compiler: SQLCompiler, connection: BaseDatabaseWrapper) -> Sql:
+        refuse_unknown_engine(connection, "NextId()")
+        # MySQL refuses a constant NULL as the default of a NOT NULL column.
+        return (
+            "IF(UTC_TIMESTAMP() IS NULL, 0, NULL)" if connection.vendor == "mysql" else "NULL",
+            [],
+        )
+
+    def as_postgresql(self, compiler: SQLCompiler, connection: BaseDatabaseWrapper) -> Sql:
+        return f"{self.function}()", []

@@ -1,58 +1,39 @@
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 
 from django.apps import AppConfig, apps
 from django.core import checks
-from django.db.models import Model
 
 from .. import conf
-from ..core.text import PREFIX_PATTERN
 from ..orm.paths import id_field, key_chain
-from ..orm.public import PublicField, public_field
-from .codec import NO_KEY, NO_LIBRARY
+from .codec import NO_KEY, NO_LIBRARY, PREFIX_PATTERN
+from .paths import PublicField, public_field
 
 
 def check_public_ids(
     app_configs: Sequence[AppConfig] | None = None, **kwargs: object
 ) -> list[checks.CheckMessage]:
-    """Check every public ID, since Django runs no check of a private field."""
-    models = [model for model in apps.get_models() if public_field(model)]
-    if app_configs is not None:
-        models = [model for model in models if model._meta.app_config in app_configs]
-    return list(check_fields(models))
-
-
-def check_fields(models: Iterable[type[Model]]) -> Iterator[checks.CheckMessage]:
-    """A child or a proxy has a copy of its parent's field, which reports only faults of its own."""
-    for message, hint in _set_up_faults():
-        yield checks.Error(message, hint=hint, id="django_snowflake.E011")
-    seen = set()
-    for model in sorted(models, key=lambda model: len(model.__mro__)):  # Parents come first.
-        for field in model._meta.private_fields:
-            if isinstance(field, PublicField) and not field.copied_key:
-                for error in _check_field(field):
-                    fault = field.creation_counter, error.msg
-                    if not (getattr(field, "mti_inherited", False) and fault in seen):
-                        yield error
-                    seen.add(fault)
-
-
-def _check_field(field: PublicField) -> list[checks.CheckMessage]:
-    return [
-        checks.Error(message, hint=hint, obj=field, id="django_snowflake.E012")
-        for message, hint in _declaration_faults(field)
-    ]
-
-
-def _set_up_faults() -> Iterator[tuple[str, str]]:
-    if not conf.read()[0].public_id_keys:
-        yield NO_KEY
+    """Check every public ID, since Django checks only the fields that a model lists."""
+    set_up = [] if conf.read()[0].public_id_keys else [NO_KEY]
     if find_spec("cryptography") is None:
-        yield NO_LIBRARY
+        set_up.append(NO_LIBRARY)
+    errors = [checks.Error(*problem, id="django_snowflake.E011") for problem in set_up]
+    seen = set()
+    # Parents come first, so a child's copy of the field reports only problems of its own.
+    for model in sorted(apps.get_models(), key=lambda model: len(model.__mro__)):
+        if app_configs is not None and model._meta.app_config not in app_configs:
+            continue
+        for field in getattr(model._meta, "public_id_fields", ()):
+            for message, hint in _declaration_problems(field):
+                problem = (key_chain(model)[-1].model, field.creation_counter, message)
+                if problem not in seen:
+                    errors.append(checks.Error(message, hint, field, "django_snowflake.E012"))
+                seen.add(problem)
+    return list(errors)
 
 
-def _declaration_faults(field: PublicField) -> Iterator[tuple[str, str]]:
+def _declaration_problems(field: PublicField) -> Iterator[tuple[str, str]]:
     model = field.model
     if not (isinstance(field.prefix, str) and re.fullmatch(PREFIX_PATTERN, field.prefix)):
         yield (

@@ -1,5 +1,6 @@
 """Version 1 of the public ID format, which docs/reference/formats.md describes."""
 
+import re
 import threading
 from collections.abc import Callable
 
@@ -7,6 +8,11 @@ from django.core.exceptions import ImproperlyConfigured
 
 from .. import conf
 from ..core.errors import InvalidId
+from ..core.text import normalized
+
+PREFIX_PATTERN = "[a-z][a-z0-9_]{0,23}"
+PUBLIC_BODY_PATTERN = "_[0-7][0-9a-hjkmnp-tv-z]{25}"  # What follows the prefix.
+_PASTED = re.compile(rf"\b({PREFIX_PATTERN}_)((?:-?[0-9a-z]){{26}})\b", re.ASCII)
 
 NO_KEY = (
     'A public ID needs a secret in SNOWFLAKE["PUBLIC_ID_KEYS"].',
@@ -30,6 +36,13 @@ _SPREADING = [
 ]
 
 Transform = Callable[[bytes], bytes]
+
+
+def find_public_ids(text: str) -> list[str]:
+    """Return the public IDs in pasted text. Case, hyphens, and letters for 0 or 1 are forgiven."""
+    slips = str.maketrans("oil", "011", "-")
+    found = _PASTED.findall(normalized(text).lower())
+    return list(dict.fromkeys(head + body.translate(slips) for head, body in found))
 
 
 class Codec(threading.local):

@@ -1,21 +1,26 @@
+"""PublicIdField, and what it changes in its model."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from copy import copy
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from django.core.exceptions import FieldError
+from django.core.exceptions import FieldError, ValidationError
 from django.db import models
 from django.db.models.expressions import Case, Col, Func
+from django.dispatch import receiver
 from django.utils.functional import cached_property
 from django.utils.translation import gettext_lazy as _
 
 from .. import patches
+from ..core.errors import InvalidId
 from ..core.text import exact_id
-from ..orm.models import adopt
+from ..orm.fields import IdField
 from ..orm.paths import key_chain
-from ..orm.public import PublicField
 from .codec import Codec
-from .lookups import LOOKUPS
-from .models import initialize, save
-from .queries import PublicCol, type_for
+from .paths import PublicField, public_at
+from .queries import LOOKUPS, PublicCol, type_for
 
 _CharField = models.CharField[str, str] if TYPE_CHECKING else models.CharField
 
@@ -23,7 +28,8 @@ _CharField = models.CharField[str, str] if TYPE_CHECKING else models.CharField
 class PublicIdField(PublicField, _CharField):  # type: ignore[misc,valid-type]
     """The primary key, encrypted, after a prefix that names the model. It has no column.
 
-    To code that loops over a model's fields, it is text that may be left out.
+    _meta.get_field() finds it by its name, so queries and the admin can use it. But it is in none
+    of the model's lists of fields, since code that loops over those expects columns.
     """
 
     description = _("public ID")
@@ -35,47 +41,36 @@ class PublicIdField(PublicField, _CharField):  # type: ignore[misc,valid-type]
         )
 
     def encode(self, key: int) -> str:
-        """The public ID for a primary key."""
+        """Return the public ID for a primary key."""
         if type(key) is not int or not -(2**63) <= key < 2**63:
             key = exact_id(key)
         return self._codec.encode(key)
 
     def decode(self, text: object) -> int:
-        """The primary key inside a public ID, or InvalidId."""
+        """Return the primary key inside a public ID, or raise InvalidId."""
         return self._codec.decode(text)
 
     def contribute_to_class(
         self, cls: type[models.Model], name: str, private_only: bool = False
     ) -> None:
-        before = getattr(self, "model", None)
-        if before and not issubclass(cls, before):
-            # A package has copied the model's fields, as into a table of its history.
-            self.copied_key = self.copied_key or key_chain(before)[-1].attname
-        for cached in ("in_queries", "cached_col"):
+        self.set_attributes_from_name(name)
+        self.model = cls
+        for cached in ("in_queries", "cached_col"):  # This may be a copy of a parent's field.
             self.__dict__.pop(cached, None)
-        # Django leaves a private field out of migrations, and copies it to each subclass.
-        super().contribute_to_class(cls, name, private_only=True)
-        if not cls._meta.abstract:
-            adopt(cls)  # If its key is a link, it has no ID field that would do this.
-            patches.install("a public ID")
-            if not getattr(self, "mti_inherited", False):
-                patches.extend_model(cls, "save", save)
-                if not self.copied_key:
-                    patches.extend_model(cls, "__init__", partial(initialize, self))
         setattr(cls, name, self)
 
     def _of_key(self, key: Any) -> str | None:
-        """None while there is no key, or the database has yet to give one."""
+        """Encode a key. Return None while there is none, or the database has yet to give it."""
         return None if key is None or hasattr(key, "resolve_expression") else self.encode(key)
 
     def __get__(self, instance: Any, owner: Any) -> Any:
         if instance is None:
             return self
-        key = getattr(instance, self.copied_key or "pk")
+        key = instance.pk
         return self.encode(key) if type(key) is int else self._of_key(key)
 
     def __set__(self, instance: Any, value: object) -> None:
-        # Model.full_clean() and history tables set it to the value that it has already.
+        # Code that copies values onto a row may set it to the one that it has already.
         if value and self.encode(self.decode(value)) != self.__get__(instance, None):
             raise AttributeError(
                 f"{self.name} is made from the primary key, and cannot be set. To make a row with "
@@ -87,9 +82,7 @@ class PublicIdField(PublicField, _CharField):  # type: ignore[misc,valid-type]
 
     @cached_property
     def in_queries(self) -> Any:
-        options = self.model._meta
-        key: Any = options.get_field(self.copied_key) if self.copied_key else options.pk
-        return type_for(self.prefix)(self, key)
+        return type_for(self.prefix)(self, self.model._meta.pk)
 
     def get_col(self, alias: str, output_field: object = None) -> Col:
         return PublicCol(alias, self.in_queries)
@@ -99,7 +92,7 @@ class PublicIdField(PublicField, _CharField):  # type: ignore[misc,valid-type]
         return self.get_col(self.model._meta.db_table)
 
     def from_db_value(self, value: int | None, expression: Any, connection: object) -> str | None:
-        """For an expression that is given this field as its output_field."""
+        """Encode the result of an expression that has this field as its output_field."""
         parts = expression.get_source_fields() if isinstance(expression, Case | Func) else ()
         if any(isinstance(part, PublicField) and part.prefix != self.prefix for part in parts):
             raise FieldError(f"One column cannot mix {self} with another kind of public ID.")
@@ -114,3 +107,76 @@ class PublicIdField(PublicField, _CharField):  # type: ignore[misc,valid-type]
 
     def deconstruct(self) -> Any:
         return self.name, "django_snowflake.public.PublicIdField", [self.prefix], {}
+
+
+@receiver(models.signals.class_prepared)
+def attach_public_ids(sender: type[models.Model], **kwargs: object) -> None:
+    """Give a model its own copy of each public ID that it declares or inherits."""
+    attributes = {name: v for base in reversed(sender.__mro__) for name, v in vars(base).items()}
+    fields = {name: copy(v) for name, v in attributes.items() if issubclass(type(v), PublicIdField)}
+    if not fields:
+        return
+    for name, field in fields.items():
+        field.contribute_to_class(sender, name)
+        patches.extend_model(sender, "__init__", partial(initialize, field))
+    get_field = sender._meta.get_field
+    vars(sender._meta).update(
+        public_id_fields=list(fields.values()),
+        get_field=lambda field_name: fields.get(field_name) or get_field(field_name),
+    )
+    patches.install("a public ID")
+
+
+Original = Callable[..., object]
+
+
+def has_public_key(row: models.Model) -> PublicField | None:
+    return public_at(row, "pk")
+
+
+def describe(original: Original, row: models.Model) -> str:
+    public: Any = has_public_key(row)
+    return f"{type(row).__name__} object ({public._of_key(row.pk)})"
+
+
+def leads_to_public(link: Any) -> PublicField | None:
+    if not isinstance(link.related_model, type):
+        return None
+    return public_at(link.related_model, link.target_field.name)
+
+
+def validate(original: Original, link: Any, value: object, *args: object, **kwargs: object) -> None:
+    try:
+        original(link, value, *args, **kwargs)
+    except ValidationError as error:
+        params, public = getattr(error, "params", None) or {}, leads_to_public(link)
+        if public and isinstance(value, int):
+            with suppress(InvalidId):  # A number that is too large is no row's key.
+                params |= dict.fromkeys(params.keys() & {"pk", "value"}, public.encode(value))
+        raise
+
+
+def initialize(
+    public: PublicField, original: Original, row: models.Model, /, *args: object, **kwargs: Any
+) -> object:
+    """Give a new instance the primary key that is inside the public ID it was asked to have."""
+    text = kwargs.pop(public.name, None)
+    if not text:
+        return original(row, *args, **kwargs)
+    key, chain = public.decode(text), key_chain(row)
+    names = {"pk", *(field.name for field in chain), *(field.attname for field in chain)}
+    kwargs = {name: v for name, v in kwargs.items() if not (name in names and v is None)}
+    if args or names & kwargs.keys():
+        original(row, *args, **kwargs)
+        given = (getattr(row, field.attname) for field in chain)
+        if chain[-1].to_python(next((v for v in given if v is not None), None)) != key:
+            raise ValueError(
+                f"This {type(row).__name__} was given a primary key and a {public.name} that "
+                "belongs to another. Give only one of the two."
+            )
+        return None
+    original(row, **kwargs, **{chain[-1].attname: key})
+    if isinstance(chain[-1], IdField):
+        # Then save() inserts. If the values were copied from a stored row, it cannot overwrite it.
+        chain[-1].record_issued(row, key)
+    return None

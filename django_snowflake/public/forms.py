@@ -1,4 +1,4 @@
-"""Having the choices of a form go by public ID."""
+"""Making the choices of a form use public IDs."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -6,36 +6,41 @@ from copy import copy
 from typing import Any
 
 from django import forms
-from django.contrib.admin import widgets
+from django.contrib.admin.widgets import ForeignKeyRawIdWidget, RelatedFieldWidgetWrapper
 
 from ..core.errors import InvalidId
-from ..orm.public import PublicField, public_at, public_field
+from .paths import PublicField, public_at, public_field
 
 Original = Callable[..., object]
 
-# The admin's pop-ups, links and autocomplete all pass the raw key.
-_ADMIN_WIDGETS = (
-    widgets.AutocompleteMixin,
-    widgets.ForeignKeyRawIdWidget,
-    widgets.RelatedFieldWidgetWrapper,
-)
-
 
 def public_id_of(field: Any) -> PublicField | None:
-    """The public ID that a form field's choices go by, if they go by one."""
-    if getattr(field, "takes_raw_keys", False) or isinstance(field.widget, _ADMIN_WIDGETS):
+    """Return the public ID that a form field's choices have as their values, if they have one."""
+    # The admin's pop-ups and links pass the raw key.
+    is_admin = isinstance(field.widget, ForeignKeyRawIdWidget | RelatedFieldWidgetWrapper)
+    if is_admin or getattr(field, "takes_raw_keys", False):
         return None
     return public_at(getattr(field.queryset, "model", None), field.to_field_name or "pk")
 
 
+def _uses_raw_keys(field: Any, public: PublicField) -> bool:
+    """Return True for an autocomplete widget, whose own view sends raw keys and filters by them."""
+    fetches_choices = hasattr(type(field.widget), "url") or hasattr(field.widget, "get_url")
+    return fetches_choices and field.to_field_name != public.name
+
+
 def prepare_value(original: Original, field: Any, value: object) -> object:
     prepared = original(field, value)
-    public = public_id_of(field)
-    return public.encode(prepared) if public and isinstance(prepared, int) else prepared
+    public: Any = public_id_of(field)
+    if _uses_raw_keys(field, public):
+        with suppress(InvalidId):
+            return public.decode(prepared)
+        return prepared
+    return public.encode(prepared) if isinstance(prepared, int) else prepared
 
 
 def _submitted(value: object) -> object:
-    """A number that was submitted must not pass for a key, as an initial value does."""
+    """Turn submitted numbers into text, so that they are not taken for initial keys."""
     if isinstance(value, list | tuple | set):
         return [_submitted(each) for each in value]
     return str(value) if isinstance(value, int) else value
@@ -55,6 +60,8 @@ def choose(original: Original, field: Any, value: object) -> object:
         if isinstance(given, str):
             with suppress(InvalidId):
                 return public.decode_pasted(given)
+        if _uses_raw_keys(field, public):
+            return given
         raise _invalid_choice(field, given)
 
     value = field.prepare_value(value if field.disabled else _submitted(value))
@@ -85,5 +92,6 @@ def has_public_key(formset: Any) -> bool:
 def add_fields(original: Original, formset: Any, form: Any, index: int | None) -> None:
     original(formset, form, index)
     # A formset reads each row's key from the request itself, as a number.
-    if key := form.fields.get(formset.model._meta.pk.name):
+    key = form.fields.get(formset.model._meta.pk.name)
+    if key:
         key.takes_raw_keys = key.widget.is_hidden

@@ -1,17 +1,83 @@
-"""The database returns a bare key, and the type of its column decides which prefix it gets."""
+"""Public IDs in queries. The database knows only the key, so they are translated both ways."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from operator import attrgetter
-from typing import Any
+from typing import Any, cast
 
 from django.core.exceptions import FieldError
 from django.db import models
+from django.db.models import Lookup, Model, lookups
 from django.db.models.expressions import Col
 
-from ..orm.base import AnyField, Sql
-from ..orm.public import PublicField
-from .lookups import LOOKUPS
+from ..core.errors import InvalidId
+from ..core.text import MAX_PASTED
+from ..orm.fields import AnyField, Sql
+from .codec import find_public_ids
+from .paths import PublicField, public_at
+
+
+def _among(column: Any, texts: Iterable[object]) -> Lookup:
+    if not isinstance(column, Col):
+        raise TypeError("A public ID cannot be compared through an expression. Compare pk.")
+    keys, field = [], cast("PublicField", column.output_field)
+    for text in _plain(texts):
+        if isinstance(text, Model):
+            keys.append(_key_of(text, field))
+        else:
+            with suppress(InvalidId):
+                keys.append(field.decode(_plain(text)))
+    key = getattr(column.target, "key", column.target)
+    return lookups.In(Col(column.alias, key), keys)  # An empty list matches nothing.
+
+
+def _key_of(row: Model, field: Any) -> object:
+    if getattr(public_at(row, "pk"), "prefix", None) != field.prefix or row.pk is None:
+        raise ValueError(
+            f"{field} cannot be compared with this {type(row).__name__}. Give a public ID, or a "
+            f"saved {field.model.__name__}."
+        )
+    return row.pk
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "resolve_expression"):
+        raise TypeError(
+            "The database cannot read a public ID, so it cannot compare one with an expression "
+            "or a subquery. Compare pk, or fetch the values first with list()."
+        )
+    return value
+
+
+class Exact(Lookup):
+    lookup_name = "exact"
+
+    def __new__(cls, lhs: Any, rhs: object) -> Any:
+        # Django takes None, and nothing else, as a request for IS NULL.
+        return lookups.Exact(lhs, None) if rhs is None else _among(lhs, [rhs])
+
+
+class In(Lookup):
+    lookup_name = "in"
+
+    def __new__(cls, lhs: Any, rhs: Iterable[object]) -> Any:
+        return _among(lhs, rhs)
+
+
+class Pasted(Lookup):
+    """Matches a whole public ID as people paste it. No part of one can be searched for."""
+
+    lookup_name = "pasted_id"
+
+    def __new__(cls, lhs: Any, rhs: object) -> Any:
+        return _among(lhs, find_public_ids(str(rhs)[:MAX_PASTED]))
+
+
+# Django's admin searches with the last three, by a name that is bare or follows "=" or "^".
+LOOKUPS = {"exact": Exact, "in": In, "isnull": lookups.IsNull} | dict.fromkeys(
+    ("pasted_id", "icontains", "iexact", "istartswith"), Pasted
+)
 
 
 class KeyAsPublicId(PublicField):
@@ -39,7 +105,7 @@ class KeyAsPublicId(PublicField):
 
 @cache
 def type_for(prefix: str) -> type[KeyAsPublicId]:
-    """Each prefix has a class of its own, since Django refuses to mix classes in an expression."""
+    """Make a class for each prefix, since Django refuses to mix classes in an expression."""
     return type(f"PublicIdField({prefix!r})", (KeyAsPublicId,), {})
 
 
@@ -81,7 +147,7 @@ def combines_public_ids(compiler: Any) -> bool:
 def combined_part(
     original: Callable[..., object], whole: Any, part: Any, *args: Any, **kwargs: Any
 ) -> object:
-    """Every row of a union is read with the types of its first query."""
+    """Refuse a union that mixes prefixes, since its rows are read with the first query's types."""
     sql = original(whole, part, *args, **kwargs)
     for (first, *_), (other, *_) in zip(whole.select, part.select, strict=False):
         kinds = [

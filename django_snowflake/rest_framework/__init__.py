@@ -1,10 +1,10 @@
 """Django REST framework support: IDs go out as strings, since JavaScript rounds them as numbers."""
 
 from .fields import SnowflakeCreatedAtField, SnowflakeIdField, SnowflakeRelatedField
-from .metadata import SnowflakeMetadata
-from .paging import SnowflakeCursorPagination, SnowflakeRangeFilter
+from .pagination import SnowflakeCursorPagination, SnowflakeRangeFilter
 from .serializers import (
     SnowflakeHyperlinkedModelSerializer,
+    SnowflakeMetadata,
     SnowflakeModelSerializer,
     SnowflakeSerializerMixin,
 )

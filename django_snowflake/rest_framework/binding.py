@@ -5,22 +5,20 @@ no difference whether it was declared, built from the model, or added later.
 """
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
-from django.apps import apps
-from django.db.models import CompositePrimaryKey, Model
+from django.db.models import CompositePrimaryKey
 from rest_framework import serializers
-from rest_framework.fields import SkipField
 
 from ..orm.paths import field_at, id_field, id_field_at
-from ..orm.public import PublicField, public_at, public_field
+from ..public.paths import PublicField, public_at, public_field
+from ..public.rest_framework import PublicLinkField, hide_generic_key
 from .fields import (
     CompositeKeyField,
     IdSlugRelatedField,
     NumericIdField,
     OwnPublicIdField,
-    PublicLinkField,
     SnowflakeIdField,
     SnowflakeRelatedField,
 )
@@ -59,24 +57,26 @@ def bind(original: Callable[..., None], field: Any, *args: object, **kwargs: obj
 
 def _adapt_scalar(field: Any, model: Any, path: str, model_field: Any) -> None:
     if model._meta.private_fields and "__" not in path:
-        _hide_generic_key(field, model, path)
+        hide_generic_key(field, model, path)
     if not type(field).__module__.startswith("rest_framework."):
         return  # What a class of the project's own writes is up to that class.
     is_text = isinstance(field, serializers.CharField)
     if isinstance(model_field, PublicField):
         if not is_text and "__" not in path:
-            become(field, OwnPublicIdField)
+            change_class(field, OwnPublicIdField)
     elif isinstance(model_field, CompositePrimaryKey):
         columns = [column for part in model_field.fields if (column := id_field(part))]
         is_public = any(public_at(part.model, part.name) for part in model_field.fields)
         if columns and (is_public or _wants_strings(field, *columns)):
-            become(field, CompositeKeyField)
+            change_class(field, CompositeKeyField)
     elif id_columns(model, path) and (id_field_at(model, path) or not model_field.is_relation):
         if public_at(model, path):
-            become(field, SnowflakeIdField)
+            change_class(field, SnowflakeIdField)
         elif not is_text and (kind := _id_class(field, *id_columns(model, path))):
             # DRF may have been told to write big integers as strings already.
-            become(field, SnowflakeIdField if isinstance(field.to_representation(1), str) else kind)
+            change_class(
+                field, SnowflakeIdField if isinstance(field.to_representation(1), str) else kind
+            )
         field.allow_null |= field.read_only and model_field.null
 
 
@@ -90,7 +90,8 @@ def _adapt_relation(field: Any, related: Any) -> None:
         path, base = "pk", SnowflakeRelatedField  # type: ignore[assignment]
     else:
         return
-    if not (column := id_field_at(related, path)):
+    column = id_field_at(related, path)
+    if not column:
         return
     if kind := SnowflakeIdField if public_at(related, path) else _id_class(field, column):
         field.__class__ = _with_base(field.__class__, base)
@@ -130,7 +131,7 @@ def _wants_strings(field: Any, *columns: object) -> bool:
     return sends_strings(*columns)
 
 
-def become(field: Any, kind: type) -> None:
+def change_class(field: Any, kind: type) -> None:
     """Change a field for integers or text into one for IDs."""
     given = field._kwargs
     if isinstance(field, serializers.CharField):  # Its own validators are for text.
@@ -147,26 +148,3 @@ def _with_base(kind: type, base: type) -> type:
     if issubclass(kind, base):
         return kind
     return base if issubclass(base, kind) else type(kind.__name__, (kind, base), {})
-
-
-def _hide_generic_key(field: Any, model: Any, name: str) -> None:
-    for generic in model._meta.private_fields:
-        if getattr(generic, "fk_field", None) == name and _has_public_ids():
-            field.get_attribute = partial(_unless_public, field.get_attribute, generic)
-
-
-@cache
-def _has_public_ids() -> bool:
-    return any(map(public_field, apps.get_models()))
-
-
-def _unless_public(get_attribute: Callable[[object], object], generic: Any, row: object) -> object:
-    """Leave out an object_id that is the raw key of a row with a public ID.
-
-    To send the public ID would let a client have any number encrypted, by writing it there first.
-    """
-    if isinstance(row, Model) and (type_id := row.serializable_value(generic.ct_field)):
-        target = generic.get_content_type(id=type_id, using=row._state.db).model_class()
-        if public_at(target, "pk"):
-            raise SkipField
-    return get_attribute(row)

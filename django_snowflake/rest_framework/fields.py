@@ -1,10 +1,11 @@
+"""Serializer fields for IDs and for relations to them."""
+
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import cached_property, lru_cache
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from django.db.models import Model, QuerySet
-from django.urls import NoReverseMatch
 from django.utils.translation import gettext as _
 from rest_framework import serializers
 from rest_framework.relations import PKOnlyObject
@@ -12,16 +13,32 @@ from rest_framework.relations import PKOnlyObject
 from .. import conf
 from ..core.errors import InvalidId
 from ..core.layout import decode_for_display
-from ..core.text import exact_id, pasted_id
+from ..core.text import ID_PATTERN, exact_id, pasted_id
 from ..fields import snowflake_field
-from ..forms import translated
-from ..orm.base import IdField
+from ..forms import may_be_rounded, translated
+from ..orm.datetimes import as_stored
+from ..orm.fields import IdField
 from ..orm.paths import field_at, id_field, id_field_at, key_chain
-from ..orm.public import PublicField, public_at
-from ..orm.rounding import may_be_rounded
-from ..orm.timestamps import as_stored
-from .schema import ID_SCHEMA, described
+from ..public.codec import PUBLIC_BODY_PATTERN
+from ..public.paths import PublicField, public_at
 from .sources import id_columns, query_path, source_of
+
+T = TypeVar("T")
+
+ID_SCHEMA = {"type": "string", "pattern": f"^{ID_PATTERN}$"}
+
+
+def id_schema(public: PublicField | None) -> dict[str, str]:
+    return ID_SCHEMA | ({"pattern": f"^{public.prefix}{PUBLIC_BODY_PATTERN}$"} if public else {})
+
+
+def described(schema: dict[str, Any]) -> Callable[[T], T]:
+    try:
+        from drf_spectacular.utils import extend_schema_field
+    except ImportError:
+        return lambda target: target
+    decorator: Any = extend_schema_field(schema)
+    return decorator  # type: ignore[no-any-return]
 
 
 def parse(data: object, public: PublicField | None = None, *, pasted: bool = False) -> int:
@@ -49,13 +66,13 @@ def _refuse_if_rounded(number: int, columns: Iterable[IdField], using: str | Non
 
 @lru_cache
 def _found_on(model: type[Model], *attrs: str) -> tuple[bool, PublicField | None]:
-    """Whether the attributes name a model field that gives keys, and the public ID for those."""
+    """Return whether the attributes name a field that gives keys, and their public ID."""
     path = query_path(model, *attrs)
     return bool(id_columns(model, path)), public_at(model, path)
 
 
 def key_of_row(row: dict[str, Any], model: type[Model]) -> Any:
-    """The primary key in a row from values(), under any of its names, or None."""
+    """Return the primary key in a row from values(), under any of its names, or None."""
     names = (name for key in key_chain(model) for name in (key.name, key.attname))
     return next((row[name] for name in ("pk", *names) if name in row), None)
 
@@ -75,7 +92,7 @@ class SnowflakeIdField(serializers.Field):  # type: ignore[type-arg]
 
     @cached_property
     def _encoder(self) -> PublicField | None:
-        """None also where the source is the public ID itself, whose value is text already."""
+        """Return the public ID to encode with, unless the source is text already."""
         return None if isinstance(field_at(*source_of(self)), PublicField) else self._public
 
     def to_internal_value(self, data: object) -> int | str:
@@ -84,13 +101,14 @@ class SnowflakeIdField(serializers.Field):  # type: ignore[type-arg]
             rows = self.parent.get_queryset()
             model, using = getattr(rows, "model", None), getattr(rows, "_db", None)
             path = getattr(self.parent, "slug_field", "pk")
-        key = parse(data, public := public_at(model, path))
+        public = public_at(model, path)
+        key = parse(data, public)
         if not isinstance(data, str):
             _refuse_if_rounded(key, id_columns(model, path), using)
         return public.encode(key) if public and public is field_at(model, path) else key
 
     def to_representation(self, value: Any) -> str:
-        return public.encode(value) if (public := self._encoder) else str(value)
+        return self._encoder.encode(value) if self._encoder else str(value)
 
 
 class OwnPublicIdField(SnowflakeIdField):
@@ -148,19 +166,19 @@ class SnowflakeRelatedField(serializers.PrimaryKeyRelatedField):  # type: ignore
         return public_at(model, "pk") if model else public_at(*source_of(self))
 
     @cached_property
-    def _goes_by_rows(self) -> bool:
-        """Whether only the rows can tell their model, as with a property or get_queryset()."""
+    def _model_is_unknown(self) -> bool:
+        """Return True if only the rows can tell their model, as with get_queryset()."""
         known = hasattr(self.queryset, "model") or id_columns(*source_of(self))
         return not known and isinstance(self.pk_field, SnowflakeIdField)
 
     def _public_for_input(self) -> PublicField | None:
         # Output never calls get_queryset(), which may need a request that is not there.
-        if self._goes_by_rows:
+        if self._model_is_unknown:
             return public_at(getattr(self.get_queryset(), "model", None), "pk")
         return self._public
 
     def get_attribute(self, instance: Any) -> Any:
-        if not self._goes_by_rows:
+        if not self._model_is_unknown:
             return super().get_attribute(instance)
         if isinstance(instance, Model):
             gives_keys, public = _found_on(type(instance), *self.source_attrs)
@@ -172,7 +190,7 @@ class SnowflakeRelatedField(serializers.PrimaryKeyRelatedField):  # type: ignore
         return row if hasattr(row, "pk") else PKOnlyObject(row)
 
     def to_representation(self, value: Any) -> Any:
-        if self._goes_by_rows:
+        if self._model_is_unknown:
             if isinstance(value, Model):
                 value = _Key(value.pk, _found_on(value.__class__, "pk")[1])
             if isinstance(value, _Key) and value.public:
@@ -205,21 +223,6 @@ class IdSlugRelatedField(serializers.SlugRelatedField):  # type: ignore[type-arg
         if "value" in kwargs and self._public:
             kwargs["value"] = self._public.encode(kwargs["value"])  # DRF would print the key.
         super().fail(key, **kwargs)
-
-
-class PublicLinkField(serializers.HyperlinkedRelatedField):  # type: ignore[type-arg]
-    """A link by public ID. The URL's parameter may be named after that, or be DRF's usual pk."""
-
-    def get_url(self, *args: Any, **kwargs: Any) -> str | None:
-        try:
-            return super().get_url(*args, **kwargs)
-        except NoReverseMatch:
-            self.lookup_url_kwarg = "pk"
-            return super().get_url(*args, **kwargs)
-
-    def get_object(self, view_name: str, view_args: Any, view_kwargs: Any) -> Any:
-        view_kwargs = {self.lookup_url_kwarg: view_kwargs.get("pk"), **view_kwargs}
-        return super().get_object(view_name, view_args, view_kwargs)
 
 
 @described({"type": "array", "items": {}})

@@ -1,18 +1,25 @@
+"""The serializer classes, and how their IDs are described in the answer to OPTIONS."""
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from django.db.models import Model
 from rest_framework import serializers
+from rest_framework.metadata import SimpleMetadata
+from rest_framework.relations import ManyRelatedField
 from rest_framework.settings import api_settings
 
 from ..core.errors import ShardMismatch
 from ..orm.paths import field_at, id_field, id_field_at
-from ..orm.public import public_at
-from .binding import become
+from ..public.paths import public_at
+from .binding import change_class
 from .fields import (
+    IdSlugRelatedField,
     NumericIdField,
     SnowflakeIdField,
+    SnowflakeRelatedField,
+    id_schema,
 )
 
 if TYPE_CHECKING:
@@ -67,7 +74,7 @@ class SnowflakeSerializerMixin(_Base):
             )
             if is_number and id_field_at(self.Meta.model, source) and model_field.primary_key:
                 if not public_at(self.Meta.model, source):
-                    become(field, NumericIdField)
+                    change_class(field, NumericIdField)
                 both[f"{name}_str"] = SnowflakeIdField(source=source, read_only=True)
         return both
 
@@ -81,3 +88,31 @@ class SnowflakeHyperlinkedModelSerializer(
     serializers.HyperlinkedModelSerializer,  # type: ignore[type-arg]
 ):
     pass
+
+
+def install_labels() -> None:
+    """Have DRF's own class give the right types. The pattern needs SnowflakeMetadata."""
+    SimpleMetadata.label_lookup[NumericIdField] = "integer"
+    for field_class in (SnowflakeIdField, SnowflakeRelatedField, IdSlugRelatedField):
+        SimpleMetadata.label_lookup[field_class] = "string"
+
+
+def _is_id_string(field: object) -> bool:
+    field = getattr(field, "pk_field", None) or field
+    return isinstance(field, SnowflakeIdField) and not isinstance(field, NumericIdField)
+
+
+def _schema(field: object) -> dict[str, str]:
+    if getattr(field, "_model_is_unknown", False):  # The ID may be of any kind.
+        return {"type": "string"}
+    return id_schema(getattr(field, "_public", None))
+
+
+class SnowflakeMetadata(SimpleMetadata):
+    """Adds the pattern of an ID, and describes a relation to many as a list of them."""
+
+    def get_field_info(self, field: Any) -> dict[str, Any]:
+        info = super().get_field_info(field)
+        if isinstance(field, ManyRelatedField) and _is_id_string(field.child_relation):
+            return info | {"type": "list", "child": _schema(field.child_relation)}
+        return info | _schema(field) if _is_id_string(field) else info

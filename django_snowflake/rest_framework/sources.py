@@ -9,9 +9,8 @@ from rest_framework import serializers
 
 from .. import conf
 from ..core.layout import bits_of
-from ..orm.base import IdField
-from ..orm.generic import is_generic_id
-from ..orm.paths import field_at, id_field
+from ..orm.fields import IdField
+from ..orm.paths import field_at, id_field, is_generic_id
 
 
 def source_of(field: Any, root_model: Any = None) -> tuple[Any, str]:
@@ -23,7 +22,7 @@ def source_of(field: Any, root_model: Any = None) -> tuple[Any, str]:
 
 
 def _model_of(serializer: Any, root_model: Any) -> Any:
-    """A plain serializer that is nested describes the rows that its source leads to."""
+    """Return a serializer's model. For a plain one that is nested, its source decides."""
     model = getattr(getattr(serializer, "Meta", None), "model", None)
     if hasattr(model, "_meta"):
         return model

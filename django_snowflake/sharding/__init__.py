@@ -3,9 +3,8 @@
 from django.db.models.signals import class_prepared
 
 from ..core.errors import ShardError, ShardMismatch
-from .fields import ShardedIdField
 from .keys import shard_for
-from .models import ShardedModel, prepare_model
+from .models import ShardedIdField, ShardedModel, prepare_model
 from .operations import CreateShardFunctions
 from .queryset import ShardedQuerySet
 from .routers import ShardRouter

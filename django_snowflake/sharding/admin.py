@@ -21,9 +21,8 @@ from django.utils.translation import gettext_lazy as _
 
 from ..admin import SnowflakeAdmin
 from ..core.errors import ShardMismatch, SnowflakeError
-from ..orm.base import AnyField
-from .columns import is_sharded, shard_in, sharded_id
-from .keys import databases, shard_map
+from ..orm.fields import AnyField
+from .keys import databases, is_sharded, shard_in, shard_map, sharded_id
 from .routers import admin_database
 
 __all__ = ["ShardedAdmin"]
@@ -126,7 +125,7 @@ class ShardedAdmin(SnowflakeAdmin):
         *args: Any,
         **kwargs: Any,
     ) -> HttpResponse:
-        """A page that works on one database, and names it."""
+        """Run a view on one database, and name that database on the page."""
         is_known, alias = bool(alias), alias or databases()[0]
         try:
             with _working_on(alias):
@@ -152,8 +151,9 @@ class ShardedAdmin(SnowflakeAdmin):
         return TemplateResponse(request, "admin/base_site.html", context, status=503)
 
     def _database_to_search(self, request: HttpRequest, shown: str, *, quietly: bool) -> str:
-        """Go to a database that has a match if this one has none, and name any others."""
-        if not (term := request.GET.get("q", "").strip()):
+        """Choose a database that has a match if this one has none, and name any others."""
+        term = request.GET.get("q", "").strip()
+        if not term:
             return shown
         quiet = copy(request)  # The search that follows gives its own warnings.
         quiet.GET, matching, notes = QueryDict(), [], []

@@ -7,10 +7,10 @@ from django.core import checks
 from django.db import models, router
 
 from .. import conf
-from ..issuing.db.connections import Database
-from ..orm.paths import field_at, id_field
-from .columns import is_sharded, names_shard, sharded_id, unique_field_sets
-from .fields import ShardedIdField
+from ..db.connections import Database
+from ..orm.paths import field_at, id_field, unique_field_sets
+from .keys import is_sharded, names_shard, sharded_id
+from .models import ShardedIdField
 from .routers import ShardRouter
 
 _KEY_TYPES = (models.IntegerField, models.CharField, models.TextField, models.UUIDField)
@@ -41,7 +41,7 @@ def _setup(sharded: list[type[models.Model]]) -> Iterator[tuple[str, str]]:
             'Add "django_snowflake.sharding.ShardRouter" to DATABASE_ROUTERS.',
         )
     for alias in dict.fromkeys(config.shards):
-        if not config.layout.worker_bits and Database(alias, 0).vendor != "postgresql":
+        if not config.layout.worker_bits and Database(alias).vendor != "postgresql":
             yield (
                 f"The layout has no worker bits, so only a PostgreSQL function can issue IDs "
                 f"that never collide, and the database {alias!r} is not PostgreSQL.",

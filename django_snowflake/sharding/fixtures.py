@@ -10,9 +10,8 @@ from django.core.serializers.base import DeserializedObject
 from django.db import DEFAULT_DB_ALIAS
 
 from .. import conf
-from ..issuing.testruns import under_test
-from .columns import is_sharded
-from .keys import databases
+from ..workers.memory import under_test
+from .keys import databases, is_sharded
 
 
 def has_shards(command: object) -> bool:

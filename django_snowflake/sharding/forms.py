@@ -10,8 +10,8 @@ from django.utils.safestring import SafeString
 from django.utils.translation import gettext as _
 
 from ..core.errors import ShardError, ShardMismatch
-from .columns import is_sharded
 from .guards import check_values
+from .keys import is_sharded
 
 
 def edits_shard(form: Any) -> bool:

@@ -9,14 +9,13 @@ from django.db.models import Model
 from django.utils.translation import gettext as _
 
 from ..core.errors import ShardError, ShardMismatch
-from ..orm.base import AnyField
-from ..orm.paths import field_at
-from .columns import is_sharded, names_shard, shard_in, sharded_id, unique_field_sets
-from .keys import shard_map
+from ..orm.fields import AnyField
+from ..orm.paths import field_at, unique_field_sets
+from .keys import is_sharded, names_shard, shard_in, shard_map, sharded_id
 
 
 def named_shards(instance: Model) -> dict[AnyField, int]:
-    """The shard that each of an instance's fields names, its own ID first. It draws no ID."""
+    """Return the shard that each of an instance's fields names, its own ID first."""
     fields = sorted(instance._meta.concrete_fields, key=lambda field: not field.primary_key)
     shards = {f: shard_in(f, instance.__dict__.get(f.attname)) for f in fields if names_shard(f)}
     return {field: shard for field, shard in shards.items() if shard is not None}
@@ -43,7 +42,7 @@ def only_shard(instance: Model) -> int | None:
 
 
 def home(instance: Model, using: str | None = None) -> str:
-    """The database in which an instance may be written, which has to be `using` if given."""
+    """Return the database in which to write an instance. It has to be `using`, if given."""
     shard, key, aliases = only_shard(instance), sharded_id(type(instance)), shard_map()
     keyless = key and instance.__dict__.get(key.key_field.attname, "deferred") is None
     if shard is None or keyless:

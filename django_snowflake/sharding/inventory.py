@@ -9,21 +9,20 @@ from django.db import connections, models, transaction
 from .. import conf
 from ..core.errors import ShardError, SnowflakeError
 from ..core.layout import bits_of
-from ..postgres.tables import require_every_row
-from .columns import is_sharded, names_shard, shard_in, sharded_id
-from .keys import databases, shard_map, shards_of
+from ..postgres.maintenance import require_every_row
+from .keys import databases, is_sharded, names_shard, shard_in, shard_map, sharded_id, shards_of
 from .operations import OneShardFunction
 from .record import as_text, read_record, require, verify
 
 
 def sharded_models() -> list[type[models.Model]]:
-    """One for each table."""
+    """Return one model for each sharded table."""
     everything = apps.get_models(include_auto_created=True)
     return [model for model in everything if is_sharded(model) and not model._meta.proxy]
 
 
 def shard_sql(model: type[models.Model], alias: str, row: str = "") -> str:
-    """SQL for the shard of a table's row."""
+    """Return SQL for the shard of a table's row."""
     options, bits = model._meta, bits_of(conf.get().layout)
     key = next(field for field in (options.pk, *options.local_fields) if names_shard(field))
     column = connections[alias].ops.quote_name(str(key.column))

@@ -16,14 +16,14 @@ from django.db import connections
 
 from .. import conf
 from ..core.errors import ShardError
-from ..issuing.leases.pool import open_pool
-from ..issuing.leases.table import shard_row
-from ..postgres.sessions import maintenance_session, run_locked
+from ..postgres.maintenance import maintenance_session, run_locked
+from ..workers.pool import open_pool
+from ..workers.table import shard_row
 from . import rows
 from .inventory import missing_tables, shard_sql, sharded_models
 from .keys import databases, shard_map
 from .operations import OneShardFunction
-from .record import RECHECK_SECONDS, directory_alias, ranges, read_record, record_table
+from .record import RECHECK_SECONDS, ShardTable, directory_alias, ranges, read_record
 from .routers import joining_database
 
 _REFUSE = """
@@ -57,12 +57,12 @@ class Move:
             )
 
     def _find_source(self) -> str:
-        """By the records and not by the settings, which may have been changed already."""
-        with record_table(directory_alias(databases()[0])) as keeper:
-            listed = [alias for alias in keeper.directory() if alias in connections]
+        """Find the shard by the databases' records, since the settings may have been changed."""
+        with ShardTable.open(directory_alias(databases()[0])) as directory_table:
+            listed = [alias for alias in directory_table.directory() if alias in connections]
         records = {}
         for alias in dict.fromkeys(listed):
-            with record_table(alias) as table:
+            with ShardTable.open(alias) as table:
                 records[alias] = table.read()
         leaving = [a for a, record in records.items() if record and self.shard in record.leaving]
         holding = [a for a, record in records.items() if record and self.shard in record.held]
@@ -97,7 +97,7 @@ class Move:
 
     @contextmanager
     def _locked(self, alias: str) -> Iterator[None]:
-        """The lock is the session's, so a move that is killed leaves none behind."""
+        """Lock out other moves. The lock ends with the session, so a killed move leaves none."""
         with maintenance_session(alias) as cursor:
             cursor.execute("SELECT pg_try_advisory_lock(1936617335, 1)")
             if not cursor.fetchone()[0]:
@@ -108,9 +108,9 @@ class Move:
             yield
 
     def _prepare_target(self) -> frozenset[int]:
-        """Returns the shards that it holds."""
+        """Create the tables in the target, and return the shards that it holds."""
         self.report(f"Preparing {self.target}.")
-        with record_table(self.target) as table:
+        with ShardTable.open(self.target) as table:
             record = table.read()
         if record and record.count != len(shard_map()):
             raise ShardError(f"The database {self.target!r} belongs to another project.")
@@ -135,7 +135,7 @@ class Move:
 
     def _stop_writes(self) -> None:
         self.report(f"Stopping writes to shard {self.shard}.")
-        with record_table(self.source) as table:
+        with ShardTable.open(self.source) as table:
             table.put(f"leaving {self.shard}", self.target)
         self._install_triggers(self.source)
 
@@ -144,7 +144,7 @@ class Move:
             rows.delete(target, self.shard)  # What an earlier try may have left.
             copies = [rows.TableCopy(m, self.shard, source, target) for m in sharded_models()]
             for copy in copies:
-                self._copy_table(copy)
+                copy.run(self.report)
             counts = [copy.verify() for copy in copies]
             rows.check_foreign_keys(target)
             for copy, count in zip(copies, counts, strict=True):
@@ -152,9 +152,6 @@ class Move:
             # Until every process has learnt this, some may count the shard's rows in the source.
             self._set_held(self.source, held=False)
             time.sleep(RECHECK_SECONDS)
-
-    def _copy_table(self, copy: rows.TableCopy) -> None:
-        copy.run(self.report)
 
     def _move_function(self, source: str, target: str) -> None:
         if conf.get().layout.worker_bits:
@@ -169,17 +166,17 @@ class Move:
 
     def _set_held(self, alias: str, *, held: bool) -> None:
         before = read_record(alias).held
-        with record_table(alias) as table:
+        with ShardTable.open(alias) as table:
             table.put_shards("held", before | {self.shard} if held else before - {self.shard})
 
     def _clear_source(self) -> None:
         self._install_triggers(self.target)
-        with record_table(directory_alias(self.target)) as keeper:
+        with ShardTable.open(directory_alias(self.target)) as directory_table:
             for alias in (self.target, self.source):
-                keeper.put_shards(f"roster {alias}", read_record(alias).held)
+                directory_table.put_shards(f"roster {alias}", read_record(alias).held)
         self.report(f"Deleting shard {self.shard} from {self.source}.")
         self._delete(self.source)
-        with record_table(self.source) as table:
+        with ShardTable.open(self.source) as table:
             table.remove(f"leaving {self.shard}")
 
     def _cancel(self, other: str) -> None:
@@ -191,7 +188,7 @@ class Move:
             self._move_function(other, self.source)
             self._set_held(self.source, held=True)
             self._install_triggers(self.source, reopening=self.shard)
-            with record_table(self.source) as table:
+            with ShardTable.open(self.source) as table:
                 table.remove(f"leaving {self.shard}")
 
     def _delete(self, alias: str) -> None:

@@ -1,11 +1,10 @@
 from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.migrations.state import ProjectState
 
 from .. import conf
 from ..postgres.function import DEFAULT_NAME, IdFunction
 from ..postgres.operations import FunctionOperation, is_installed
-from .fields import schema_of
 from .keys import shards_of
+from .models import schema_of
 
 
 class CreateShardFunctions(FunctionOperation):
@@ -39,11 +38,11 @@ class OneShardFunction(CreateShardFunctions):
 
     def install(self, connection: BaseDatabaseWrapper) -> None:
         with connection.schema_editor() as editor:
-            self.database_forwards("", editor, ProjectState(), ProjectState())
+            self.forwards("", editor, None)
 
     def uninstall(self, connection: BaseDatabaseWrapper) -> None:
         with connection.schema_editor() as editor:
-            self.database_backwards("", editor, ProjectState(), ProjectState())
+            self.backwards("", editor, None)
 
 
 def _function(shard: int) -> IdFunction:

@@ -1,27 +1,70 @@
-"""The last look at a sharded query, when it is known which database will run it."""
+"""Finding the shards that a query concerns, and checking it against its database."""
 
 from collections.abc import Callable
 from typing import Any
 
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import lookups
-from django.db.models.expressions import Col
+from django.db.models.expressions import Col, ColPairs
 from django.db.models.sql import DeleteQuery, InsertQuery, Query, UpdateQuery
 from django.db.models.sql.compiler import SQLCompiler
-from django.db.models.sql.where import AND, WhereNode
+from django.db.models.sql.where import AND, NothingNode, WhereNode
 
 from ..core.errors import ShardError
-from ..orm.base import Sql
+from ..orm.fields import Sql
+from ..orm.lookups import Shard
 from ..orm.paths import id_field
-from .columns import is_sharded, names_shard
-from .conditions import Shards, query_shards
 from .guards import check_insert, check_update, named_shards
-from .keys import shard_map
+from .keys import is_sharded, names_shard, shard_in, shard_map
 from .record import require
+
+Shards = set[int] | None  # None stands for any shard.
+
+
+def query_shards(query: Query) -> Shards:
+    if query.combinator:
+        return _either([query_shards(part) for part in query.combined_queries])
+    return _confined_to(query.where)
+
+
+def _confined_to(node: object) -> Shards:
+    if isinstance(node, NothingNode):
+        return set()
+    if isinstance(node, lookups.Exact | lookups.In):
+        return _compared_with(node)
+    if not isinstance(node, WhereNode) or node.negated:
+        return None
+    children = [_confined_to(child) for child in node.children]
+    if node.connector != AND:
+        return _either(children)
+    known = [shards for shards in children if shards is not None]
+    return set.intersection(*known) if known else None
+
+
+def _either(choices: list[Shards]) -> Shards:
+    known = [shards for shards in choices if shards is not None]
+    return set.union(*known) if known and len(known) == len(choices) else None
+
+
+def _compared_with(lookup: Any) -> Shards:
+    column = lookup.lhs
+    values = lookup.rhs if isinstance(lookup, lookups.In) else [lookup.rhs]
+    if hasattr(values, "resolve_expression"):
+        return None
+    if isinstance(column, ColPairs) and len(column) == 1:  # From prefetch_related().
+        column, values = column.get_cols()[0], [value[0] for value in values]
+    if any(hasattr(value, "resolve_expression") for value in values):
+        return None
+    if isinstance(column, Shard):
+        return set(values) - {None}
+    # Related rows share a shard, so a column that is reached through a join will do too.
+    if not isinstance(column, Col) or not names_shard(column.target):
+        return None
+    return {shard for value in values if (shard := shard_in(column.target, value)) is not None}
 
 
 def is_routed(query: Query) -> bool:
-    """Whether it is a ShardedQuerySet's query, or one with which save() or delete() writes."""
+    """Return True if a ShardedQuerySet, or save() or delete() of a sharded row, made the query."""
     # Django changes a query's class to update or delete with it, but keeps its attributes.
     if "chosen" in vars(query):
         return True
@@ -59,7 +102,7 @@ class ShardedQuery(Query):
         self.chosen: str | None = None  # The alias given to using(), which a subquery would lose.
 
     def as_sql(self, compiler: SQLCompiler, connection: BaseDatabaseWrapper) -> Sql:
-        """Django calls this for a subquery, wherever in the outer query it stands."""
+        """Check a subquery. Django calls this wherever in the outer query it stands."""
         if not _is_local(self, compiler.query, connection.alias):
             label = self.model._meta.label if self.model else "a sharded model"
             raise ShardError(
@@ -83,7 +126,7 @@ def _is_local(query: Query, outer: Query, alias: str) -> bool:
 
 
 def _on_one_shard(first: object, second: object) -> bool:
-    """Whether two rows that are equal in these columns are on the same shard."""
+    """Return True if two rows that are equal in these columns are on the same shard."""
     if not (isinstance(first, Col) and isinstance(second, Col)):
         return False
     fields = (first.target, second.target)
@@ -101,7 +144,7 @@ def _is_correlated(query: Query, node: object) -> bool:
 
 
 def _is_matched_by_shard(query: Query, outer: Query) -> bool:
-    """As in pk__in=Comment.objects.values("photo"), where only local rows can match."""
+    """Return True if only local rows can match, as in pk__in=comments.values("photo")."""
     whole_table = query.is_sliced or query.distinct_fields or query.where.contains_over_clause
     if whole_table or query.annotation_select or len(query.select) != 1:
         return False

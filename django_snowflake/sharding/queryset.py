@@ -7,27 +7,24 @@ from operator import attrgetter
 from typing import Any, Self, TypeVar
 
 from django.db import models
+from django.db.models import QuerySet
 from django.db.models.query import ModelIterable
 from django.db.models.sql import Query
 
 from ..core.errors import ShardError
 from ..orm.paths import field_at
-from ..orm.public import PublicField
-from ..orm.queryset import SnowflakeQuerySet
-from .columns import names_shard, shard_in
-from .conditions import query_shards
+from ..public.paths import PublicField
 from .guards import home, named_shards
-from .keys import databases, shard_map
-from .query import ShardedQuery
+from .keys import databases, names_shard, shard_in, shard_map
+from .query import ShardedQuery, query_shards
 from .record import require
-from .routers import Unrouted, unrouted
-from .uniqueness import checking_uniqueness
+from .routers import Unrouted, checking_uniqueness, unrouted
 
 M = TypeVar("M", bound=models.Model)
 Values = Mapping[str, object] | None
 
 
-class ShardedQuerySet(SnowflakeQuerySet[M]):
+class ShardedQuerySet(QuerySet[M]):
     """Runs on the one database that its conditions name, and otherwise raises ShardError."""
 
     _db: str | None
@@ -48,7 +45,7 @@ class ShardedQuerySet(SnowflakeQuerySet[M]):
 
     def exists(self) -> bool:
         if checking_uniqueness.get():
-            return any(SnowflakeQuerySet.exists(part) for part in self.per_database())
+            return any(QuerySet.exists(part) for part in self.per_database())
         return super().exists()
 
     @property
@@ -56,17 +53,19 @@ class ShardedQuerySet(SnowflakeQuerySet[M]):
         return None if isinstance(self._db, Unrouted) else self._db
 
     def _aliases(self) -> list[str] | None:
-        """The databases that can hold a matching row, or None if the query does not say."""
+        """Return the databases that can hold a matching row, or None if the query does not say."""
         if self._chosen:
             return [self._chosen]
-        if (shards := query_shards(self.query)) is None:
+        shards = query_shards(self.query)
+        if shards is None:
             return None
         aliases = shard_map()
         return sorted({aliases[shard] for shard in shards if 0 <= shard < len(aliases)})
 
     @property
     def db(self) -> str:
-        if (aliases := self._aliases()) is None:
+        aliases = self._aliases()
+        if aliases is None:
             return unrouted(self.model)
         if len(aliases) > 1:
             return Unrouted(
@@ -76,7 +75,7 @@ class ShardedQuerySet(SnowflakeQuerySet[M]):
         return (aliases or shard_map())[0]  # If nothing can match, any of them can say so.
 
     def per_database(self) -> list[Self]:
-        """This queryset once for each database that it concerns, to count, update or delete."""
+        """Return this queryset once for each database that it concerns."""
         aliases = self._aliases()
         return [self.using(alias) for alias in (databases() if aliases is None else aliases)]
 
@@ -120,8 +119,9 @@ class ShardedQuerySet(SnowflakeQuerySet[M]):
     def in_bulk(self, id_list: Any = None, *, field_name: str = "pk") -> dict[Any, M]:
         field = field_at(self.model, field_name)
         if id_list is not None and isinstance(field, PublicField):
-            parts = self.filter(**{f"{field_name}__in": (id_list := list(id_list))}).per_database()
-            found_in = (SnowflakeQuerySet.in_bulk(p, id_list, field_name=field_name) for p in parts)
+            id_list = list(id_list)
+            parts = self.filter(**{f"{field_name}__in": id_list}).per_database()
+            found_in = (QuerySet.in_bulk(p, id_list, field_name=field_name) for p in parts)
             return dict(ChainMap(*found_in))
         if id_list is None or not names_shard(field):
             return super().in_bulk(id_list, field_name=field_name)
@@ -131,22 +131,22 @@ class ShardedQuerySet(SnowflakeQuerySet[M]):
                 groups[self._chosen or aliases[shard]].append(value)
         found: dict[Any, M] = {}
         for alias, values in groups.items():
-            found |= SnowflakeQuerySet.in_bulk(self.using(alias), values, field_name=field_name)
+            found |= QuerySet.in_bulk(self.using(alias), values, field_name=field_name)
         return found
 
     def get_or_create(self, defaults: Values = None, **kwargs: Any) -> tuple[M, bool]:
         routed = self.using(self.filter(**kwargs).db)
-        return SnowflakeQuerySet.get_or_create(routed, defaults, **kwargs)
+        return QuerySet.get_or_create(routed, defaults, **kwargs)
 
     def update_or_create(
         self, defaults: Values = None, create_defaults: Values = None, **kwargs: Any
     ) -> tuple[M, bool]:
         routed = self.using(self.filter(**kwargs).db)
-        return SnowflakeQuerySet.update_or_create(routed, defaults, create_defaults, **kwargs)
+        return QuerySet.update_or_create(routed, defaults, create_defaults, **kwargs)
 
     def create(self, **kwargs: Any) -> M:
         # The new row decides where it goes, so save() is given no database.
-        return SnowflakeQuerySet.create(self.using(self._chosen or _BY_INSTANCE), **kwargs)
+        return QuerySet.create(self.using(self._chosen or _BY_INSTANCE), **kwargs)
 
     def bulk_create(self, objs: Iterable[M], *args: Any, **kwargs: Any) -> list[M]:
         objs = list(objs)
@@ -154,13 +154,13 @@ class ShardedQuerySet(SnowflakeQuerySet[M]):
         args = tuple(map(_reusable, args))
         kwargs = {name: _reusable(value) for name, value in kwargs.items()}
         for alias, group in self._grouped(objs, "bulk_create").items():
-            SnowflakeQuerySet.bulk_create(self.using(alias), group, *args, **kwargs)
+            QuerySet.bulk_create(self.using(alias), group, *args, **kwargs)
         return objs
 
     def bulk_update(
         self, objs: Iterable[M], fields: Iterable[str], batch_size: int | None = None
     ) -> int:
-        plain: models.QuerySet[M] = models.QuerySet(self.model, self.query.chain())
+        plain: QuerySet[M] = QuerySet(self.model, self.query.chain())
         # The guard on each UPDATE cannot see into CASE expressions, so the objects are checked.
         vars(plain.query)["has_checked_values"] = True
         groups = self._grouped(objs, "bulk_update").items()

@@ -8,22 +8,20 @@ a directory of the shards in each database, so that an empty one cannot take ano
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import groupby
+from typing import NamedTuple
 
 from django.db import connections
 
 from .. import conf
-from ..core.errors import ShardError, Unreachable
-from ..issuing.db.connections import Database
-from ..issuing.db.session import Session
-from ..issuing.testruns import under_test
+from ..core.errors import ShardError, Unreachable, require_format
+from ..db.connections import Database
+from ..db.tables import Table
+from ..workers.memory import under_test
 from .keys import shard_map, shards_of
 
-TABLE = "django_snowflake_shard"
-COLUMNS = "name VARCHAR(200) NOT NULL PRIMARY KEY, value TEXT NOT NULL"
 FORMAT = 1
 RECHECK_SECONDS = 3  # A process that is running learns of a move within this time.
 
@@ -36,7 +34,7 @@ class Record:
 
 
 def ranges(shards: Collection[int]) -> list[tuple[int, int]]:
-    """The first and the last shard of each unbroken run."""
+    """Return the first and the last shard of each unbroken run."""
     numbered = groupby(enumerate(sorted(shards)), lambda pair: pair[1] - pair[0])
     return [(run[0], run[-1]) for run in ([shard for _, shard in group] for _, group in numbered)]
 
@@ -45,73 +43,61 @@ def as_text(shards: Collection[int]) -> str:
     return ",".join(str(a) if a == b else f"{a}-{b}" for a, b in ranges(shards))
 
 
-class RecordDatabase(Database):
+class RecordRow(NamedTuple):
+    name: str
+    value: str
+
+
+class ShardTable(Table[RecordRow]):
+    base_name = "django_snowflake_shard"
+    columns = {"name": "VARCHAR(200) NOT NULL PRIMARY KEY", "value": "TEXT NOT NULL"}
+    compared = ("value",)
+    row_type = RecordRow
     command = "snowflake_shard"
-
-
-class RecordTable:
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._name = session.locate(TABLE, conf.get().schema)
-        self._quoted = session.dialect.quote(self._name)
-
-    def _values(self, prefix: str) -> dict[str, str]:
-        rows = self._session.read_if_exists(f"SELECT name, value FROM {self._quoted}") or ()
-        return {name.removeprefix(prefix): text for name, text in rows if name.startswith(prefix)}
 
     def _parse(self, text: str) -> tuple[int, frozenset[int]]:
         version, count, *held = text.split()
-        if version != str(FORMAT):
-            raise ShardError(
-                f"The table {TABLE} has format {version}, and this release knows format {FORMAT}. "
-                "Upgrade django-snowflake-id."
-            )
+        require_format(f"The table {self.name}", version, FORMAT)
         bounds = (part.split("-") for part in "".join(held).split(",") if part)
         return int(count), frozenset(n for b in bounds for n in range(int(b[0]), int(b[-1]) + 1))
 
     def read(self) -> Record | None:
-        values = self._values("")
+        values = dict(self.select().values())
         if "held" not in values:
             return None
         leaving = {int(k.split()[1]): v for k, v in values.items() if k.startswith("leaving ")}
         return Record(*self._parse(values["held"]), leaving)
 
     def directory(self) -> dict[str, tuple[int, frozenset[int]]]:
-        return {alias: self._parse(text) for alias, text in self._values("roster ").items()}
+        rows = (row for row in self.select().values() if row.name.startswith("roster "))
+        return {name.removeprefix("roster "): self._parse(text) for name, text in rows}
 
     def put(self, name: str, value: str, *, replace: bool = True) -> None:
-        self._session.create(self._name, COLUMNS)
-        insert = f"INSERT INTO {self._quoted} (value, name) VALUES (%s, %s)"
-        if not self._session.write(insert, [value, name]) and replace:
-            update = f"UPDATE {self._quoted} SET value = %s WHERE name = %s"
-            self._session.write(update, [value, name])
+        self.create()
+        while not self.swap(self.row(name) if replace else None, RecordRow(name, value)):
+            if not replace:
+                return
 
     def put_shards(self, name: str, shards: Collection[int], *, replace: bool = True) -> None:
         self.put(name, f"{FORMAT} {len(shard_map())} {as_text(shards)}", replace=replace)
 
     def remove(self, name: str) -> None:
-        self._session.write(f"DELETE FROM {self._quoted} WHERE name = %s", [name])
-
-
-@contextmanager
-def record_table(alias: str) -> Iterator[RecordTable]:
-    with RecordDatabase(alias, conf.get().lease_timeout).session() as session:
-        yield RecordTable(session)
+        self.session.write(f"DELETE FROM {self._quoted} WHERE name = %s", [name])
 
 
 def directory_alias(fallback: str) -> str:
     config = conf.get()
-    return fallback if Database(config.lease_database, 0).why_unfit else config.lease_database
+    return config.lease_database if Database(config.lease_database).can_hold_tables else fallback
 
 
 def read_record(alias: str) -> Record:
-    """A database's record. On its first use, that is made from the settings."""
-    with record_table(alias) as table:
+    """Return a database's record. On its first use, that is made from the settings."""
+    with ShardTable.open(alias) as table:
         if record := table.read():
             return record
         mapped = shards_of(alias)
-        with record_table(directory_alias(alias)) as keeper:
-            directory = keeper.directory()
+        with ShardTable.open(directory_alias(alias)) as directory_table:
+            directory = directory_table.directory()
             if record := table.read():  # Another process was quicker.
                 return record
             for other, (count, held) in directory.items():
@@ -120,15 +106,15 @@ def read_record(alias: str) -> Record:
                     raise ShardError(
                         f'SNOWFLAKE["SHARDS"] puts the shards {as_text(taken)} in the database '
                         f"{alias!r}, which has no record of them, and they have been in one named "
-                        f"{other!r}. {_CURE}"
+                        f"{other!r}. {_ADVICE}"
                     )
             table.put_shards("held", mapped, replace=False)
-            keeper.put_shards(f"roster {alias}", mapped, replace=False)
+            directory_table.put_shards(f"roster {alias}", mapped, replace=False)
     return read_record(alias)
 
 
 _known: dict[tuple[str, object], tuple[float, Record]] = {}
-_CURE = (
+_ADVICE = (
     "After a move, deploy the new setting. Otherwise restore the old one, since only `manage.py "
     "snowflake_shard move` moves a shard."
 )
@@ -141,7 +127,7 @@ def require(alias: str, shards: Collection[int] | None) -> None:
     key, now = (alias, connections.settings[alias]["NAME"]), time.monotonic()
     read_at, record = _known.get(key, (0, None))
     if record is None or now > read_at + RECHECK_SECONDS:
-        if Database(alias, 0).why_unfit:
+        if not Database(alias).can_hold_tables:
             return
         try:
             record = read_record(alias)
@@ -159,7 +145,7 @@ def verify(alias: str, record: Record, wanted: frozenset[int], exactly: bool) ->
         moving = f", and is giving up {as_text(record.leaving)}" if record.leaving else ""
         raise ShardError(
             f"The database {alias!r} holds the shards {as_text(record.held) or 'none'}{moving}, "
-            f'but SNOWFLAKE["SHARDS"] looks there for {as_text(wanted)}. {_CURE}'
+            f'but SNOWFLAKE["SHARDS"] looks there for {as_text(wanted)}. {_ADVICE}'
         )
 
 

@@ -1,4 +1,7 @@
-from contextlib import suppress
+"""Choosing the database for a sharded model."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -7,9 +10,8 @@ from django.db import DEFAULT_DB_ALIAS
 from django.db.models import Model
 
 from ..core.errors import ShardError
-from .columns import is_sharded, shard_in, sharded_id
 from .guards import named_shards
-from .keys import databases, shard_map
+from .keys import databases, is_sharded, shard_in, shard_map, sharded_id
 
 # The admin asks for "the" database of a model. This is the answer while one of its views runs.
 admin_database: ContextVar[str | None] = ContextVar("admin_database", default=None)
@@ -37,7 +39,7 @@ def unrouted(model: type[Model]) -> str:
 
 
 def _keyed_by(model: type[Model], owner: object) -> int | None:
-    """The shard of an unsharded instance's rows, if nothing but their shard key points to it."""
+    """Return the shard of the rows that have an unsharded instance as their shard key."""
     own = sharded_id(model)
     links = [
         f for f in model._meta.fields if f.related_model and isinstance(owner, f.related_model)
@@ -81,3 +83,26 @@ class ShardRouter:
         if any(map(is_sharded, models)):
             return has_shards if model_name else None
         return False if db != DEFAULT_DB_ALIAS and has_shards else None
+
+
+checking_uniqueness = ContextVar("checking_uniqueness", default=False)
+
+
+@contextmanager
+def in_every_database() -> Iterator[None]:
+    """Let exists() ask each database, for a query that names no shard."""
+    token = checking_uniqueness.set(True)
+    try:
+        yield
+    finally:
+        checking_uniqueness.reset(token)
+
+
+def validates_shard(validator: Any) -> bool:
+    model = getattr(validator.queryset, "model", None)
+    return model is not None and is_sharded(model)
+
+
+def validate_everywhere(original: Callable[..., None], /, *args: object, **kwargs: object) -> None:
+    with in_every_database():
+        original(*args, **kwargs)

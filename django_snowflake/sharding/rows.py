@@ -8,7 +8,7 @@ from django.db import connections, models, transaction
 from django.db.backends.utils import CursorWrapper
 
 from ..core.errors import ShardError
-from ..postgres.tables import IS_PLAIN_CONSTRAINT, silence_triggers, unusual_tables
+from ..postgres.maintenance import IS_PLAIN_CONSTRAINT, silence_triggers, unusual_tables
 from .inventory import shard_sql, sharded_models
 
 PROGRESS_SECONDS = 2
@@ -76,7 +76,7 @@ def quoted_table(model: type[models.Model], alias: str) -> str:
 
 @contextmanager
 def unobserved(alias: str) -> Iterator[CursorWrapper]:
-    """A transaction whose writes fire no trigger. End it with check_foreign_keys()."""
+    """Open a transaction whose writes fire no trigger. End it with check_foreign_keys()."""
     with transaction.atomic(alias), connections[alias].cursor() as cursor:
         cursor.execute(f"SET LOCAL {MOVING} = on")
         cursor.execute("SET LOCAL synchronous_commit = on")
@@ -128,7 +128,7 @@ def delete(cursor: CursorWrapper, shard: int) -> None:
 
 
 def columns(model: type[models.Model], alias: str) -> list[str]:
-    """The table's real columns. A many-to-many table's key is a counter, and is given anew."""
+    """Return the columns to copy. A many-to-many table's key is left to its counter."""
     with connections[alias].cursor() as cursor:
         cursor.execute(
             "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass(%s) AND attnum > 0 "
@@ -169,7 +169,7 @@ class TableCopy:
         self._advance_counters()
 
     def _advance_counters(self) -> None:
-        """COPY leaves the target's counters where they were, so they would repeat its values."""
+        """Advance the target's sequences, which would otherwise repeat the copied values."""
         for column in self._columns:
             sequences = [
                 _sequence(end, self._table, column) for end in (self._source, self._target)
@@ -186,7 +186,7 @@ class TableCopy:
                 )
 
     def verify(self) -> int:
-        """Returns the number of rows."""
+        """Compare the copy with the original, and return the number of rows."""
         digest = f"('x' || left(md5(ROW({self._listed})::text), 16))::bit(64)::bigint"
         for cursor in (self._source, self._target):
             cursor.execute(f"SELECT count(*), sum({digest}) {self._rows}")

@@ -1,14 +1,19 @@
-"""The supplies of this process, and the functions that draw from them."""
+"""Issuing tickets, from functions and from a model field."""
 
 import threading
+from collections.abc import Callable
+from typing import Any
 
 from django.apps import apps
+from django.db import models
+from django.utils.translation import gettext_lazy as _
 
 from .. import conf, runtime
 from ..core.forks import PerProcess
-from ..issuing import testruns
-from ..issuing.db.connections import only_in_memory
-from ..orm.base import IdField
+from ..db.connections import only_in_memory
+from ..orm.early import EarlyIdField, LazyId
+from ..orm.fields import Get, IdField, Set
+from ..workers import memory
 from .server import Server
 from .stored import fields_by_sequence, highest, highest_under_test
 from .supply import Fetcher, Supply
@@ -32,7 +37,7 @@ def next_ticket(name: str) -> int:
         else:
             if (number := next(counter)) < limit:
                 return number
-    return draw(name, 1)[0]
+    return take(name, 1)[0]
 
 
 def next_tickets(name: str, count: int) -> list[int]:
@@ -41,7 +46,7 @@ def next_tickets(name: str, count: int) -> list[int]:
     check_name(name)
     numbers: list[int] = []
     while len(numbers) < count:
-        numbers += draw(name, count - len(numbers))
+        numbers += take(name, count - len(numbers))
     return sorted(numbers)
 
 
@@ -57,25 +62,25 @@ def check_name(name: object) -> str:
     return bare
 
 
-def draw(name: str, wanted: int, *fields: IdField) -> list[int]:
-    """From one to `wanted` numbers, above what `fields` and the sequence's other fields hold."""
+def take(name: str, wanted: int, *fields: IdField) -> list[int]:
+    """Return from one to `wanted` numbers, above those stored in the fields of the sequence."""
     name, supplies = check_name(name), _supplies.get()
-    testing = testruns.under_test()
+    testing = memory.under_test()
     # Before the models are loaded their rows cannot be consulted, so that supply is kept apart.
     key = name if apps.models_ready else f"#{name}"
     if key in supplies and not testing:
-        return supplies[key].draw(wanted)
+        return supplies[key].take(wanted)
     filled = list({str(f): f for f in (*fields_by_sequence()[name], *fields)}.values())
     if testing or only_in_memory():
         above = highest_under_test(filled)  # Each time, since each test loads rows of its own.
         with _counting.get():
-            testruns.tickets[name] = last = max(testruns.tickets[name], above) + wanted
+            memory.tickets[name] = last = max(memory.tickets[name], above) + wanted
         return list(range(last - wanted + 1, last + 1))
     config, known = conf.get(), _fetchers.get()
     fetchers = [
         known.setdefault(alias, Fetcher(Server(alias, config))) for alias in config.ticket_servers
     ]
-    return supplies.setdefault(key, Supply(name, highest(filled), fetchers, config)).draw(wanted)
+    return supplies.setdefault(key, Supply(name, highest(filled), fetchers, config)).take(wanted)
 
 
 def _drop() -> None:
@@ -87,3 +92,45 @@ def _drop() -> None:
 
 
 runtime.on_restart.append(_drop)
+
+
+class TicketField(EarlyIdField[Set, Get]):
+    """A unique number from the ticket servers, taken when it is first read or saved.
+
+    It has a sequence of its own, "app.model.field", unless `sequence` names one.
+    """
+
+    description = _("Ticket number")
+    public_path = "django_snowflake.tickets.TicketField"
+    non_db_attrs = (*IdField.non_db_attrs, "sequence")
+
+    def __init__(self, *args: Any, sequence: str | None = None, **kwargs: Any) -> None:
+        self._named = None if sequence is None else check_name(sequence)
+        super().__init__(*args, issue=self._issue, **kwargs)
+
+    def contribute_to_class(
+        self, cls: type[models.Model], name: str, private_only: bool = False
+    ) -> None:
+        self.default = self._issue  # This may be a copy of an abstract model's field.
+        super().contribute_to_class(cls, name, private_only)
+
+    @property
+    def sequence(self) -> str:
+        return self._named or f"{self.model._meta.label_lower}.{self.name}"
+
+    def issue_for(self, instance: models.Model) -> int:
+        return self._issue()
+
+    def _issue(self) -> int:
+        return take(self.sequence, 1, self)[0]  # type: ignore[arg-type]
+
+    def _usual_options(self) -> dict[str, bool]:
+        return super()._usual_options() | {"primary_key": False, "unique": True}
+
+    def _quick_default(self) -> Callable[[], LazyId]:
+        # The number is taken late, so that an instance that is thrown away wastes none.
+        return lambda: LazyId(self._issue)
+
+    def deconstruct(self) -> Any:
+        name, path, args, kwargs = super().deconstruct()
+        return name, path, args, kwargs | ({"sequence": self._named} if self._named else {})

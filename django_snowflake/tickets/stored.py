@@ -10,8 +10,8 @@ from django import db
 from django.apps import apps
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-from ..core.errors import WorkerUnavailable
-from ..orm.base import AnyField, IdField
+from ..core.errors import WorkerUnavailable, one_line
+from ..orm.fields import AnyField, IdField
 from ..orm.paths import id_field
 
 
@@ -38,14 +38,14 @@ def highest(fields: Iterable[IdField]) -> int:
             found = max([found, *(_highest_in(each, field) for each in _databases(field))])
         except db.Error as error:
             raise WorkerUnavailable(
-                f"The highest value of {field} could not be read ({' '.join(str(error).split())})"
+                f"The highest value of {field} could not be read ({one_line(error)})"
                 ", and its tickets start above that. Check that its database can be reached."
             ) from error
     return found
 
 
 def highest_under_test(fields: Iterable[IdField]) -> int:
-    """Like highest(), but a test may forbid queries, or be counting them."""
+    """Do as highest(), in a test that may forbid queries or be counting them."""
     found = 0
     for field in () if _on_event_loop() else fields:
         for connection in _databases(field):
@@ -64,7 +64,7 @@ def _databases(field: IdField) -> list[BaseDatabaseWrapper]:
 
 
 def _highest_in(connection: BaseDatabaseWrapper, field: AnyField) -> int:
-    """A queryset might be answered from a cache, such as django-cacheops, so this uses SQL."""
+    """Read the highest value in SQL, since a queryset might be answered from a cache."""
     column, table = map(connection.ops.quote_name, (str(field.column), field.model._meta.db_table))
     # On PostgreSQL a failed query would end the caller's transaction.
     guarded = connection.vendor == "postgresql" and connection.in_atomic_block

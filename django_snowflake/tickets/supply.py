@@ -1,6 +1,6 @@
 """The numbers that this process holds for a sequence, and the threads that fetch more.
 
-As in the generator, a number is drawn by next() of an itertools.count, and there is no lock. A
+As in the generator, a number is taken by next() of an itertools.count, and there is no lock. A
 race between threads can at worst fetch a block too many.
 """
 
@@ -16,7 +16,7 @@ from itertools import count, islice
 from ..conf import Config
 from ..core.errors import WorkerUnavailable
 from ..core.forks import PerProcess
-from ..issuing.process.thread import DaemonThread
+from ..core.threads import DaemonThread
 from .server import ListChanged, Server
 
 logger = logging.getLogger("django_snowflake")
@@ -95,7 +95,7 @@ class Supply:
         self._size = FIRST_BLOCK
         self._received_at = float("-inf")
 
-    def draw(self, wanted: int) -> list[int]:
+    def take(self, wanted: int) -> list[int]:
         """Return from one to `wanted` numbers, waiting for them if need be."""
         began = time.monotonic()
         while not (numbers := self._in_hand(wanted)):

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from django.db.backends.utils import CursorWrapper
 
-from ..postgres.tables import column_names_sql
+from ..postgres.maintenance import column_names_sql
 from .selection import ColumnId
 
 PREFIX = "snowflake_widen_"  # Begins the name of everything that is built beside the originals.
@@ -54,7 +54,7 @@ class Dependent(NamedTuple):
 
 
 def chosen_sql(places: Collection[ColumnId]) -> str:
-    """The chosen columns, what depends on them, and the constraints and indexes among that."""
+    """Return SQL for the chosen columns, and for the constraints and indexes on them."""
     pairs = ", ".join(f"({place.table:d}::oid, {place.number:d})" for place in places)
     return f"""
         WITH chosen AS (

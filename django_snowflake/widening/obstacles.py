@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from django.db.backends.utils import CursorWrapper
 
-from ..postgres.tables import IS_PLAIN_CONSTRAINT, OUR_TRIGGERS, unusual_tables
+from ..postgres.maintenance import IS_PLAIN_CONSTRAINT, OUR_TRIGGERS, unusual_tables
 from .catalog import PREFIX, TRIGGER, chosen_sql
 from .selection import ColumnId
 

@@ -8,7 +8,7 @@ from django.db import DatabaseError, ProgrammingError, transaction
 from django.db.backends.utils import CursorWrapper
 
 from ..core.errors import SnowflakeError
-from ..postgres.tables import silence_triggers
+from ..postgres.maintenance import silence_triggers
 from . import catalog
 from .catalog import SNAPSHOT_INDEX, Column, Dependent, shadow_name
 from .obstacles import obstacles
@@ -35,7 +35,7 @@ class Group:
         return {*self.tables, *filter(None, ends)}
 
     def proof(self, table: str) -> str:
-        """The name of the check that a table's shadows equal their columns."""
+        """Return the name of the check that a table's shadows equal their columns."""
         return shadow_name("proof", [(each.name, each.not_null) for each in self.tables[table]])
 
 
@@ -55,7 +55,7 @@ class Plan:
             self._refuse_leftovers()
 
     def _connected(self, places: Collection[ColumnId]) -> list[set[ColumnId]]:
-        """A table's columns go together, and so do the two ends of a foreign key."""
+        """Group the columns: those of one table go together, as do both ends of a foreign key."""
         self.cursor.execute(
             "SELECT conrelid, own, confrelid, other FROM pg_constraint, "
             "unnest(conkey, confkey) pair(own, other) WHERE contype = 'f'"
@@ -139,7 +139,7 @@ class Plan:
                 )
 
     def _refuse_leftovers(self) -> None:
-        """What an earlier run built for other columns or definitions would outlast the swap."""
+        """Refuse what an earlier run built for another plan, which would outlast the swap."""
         built = catalog.built(self.cursor)
         for group in self.groups:
             planned = {SNAPSHOT_INDEX, *(column.shadow for column in group.columns)}
@@ -153,7 +153,7 @@ class Plan:
             }
 
     def sizes(self) -> list[tuple[str, str, int, int, int]]:
-        """Each table with its columns, its rows, its bytes, and the bytes that it may gain."""
+        """List each table with its columns, its rows, its bytes, and the bytes that it may gain."""
         found = []
         for group in self.groups:
             for table, columns in group.tables.items():

@@ -10,7 +10,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 
 from ..core.errors import SnowflakeError
 from ..fields import TimeOrderedField
-from ..orm.base import AnyField
+from ..orm.fields import AnyField
 from ..orm.paths import source_field
 
 _IS_NARROW = "atttypid IN ('int2'::regtype, 'int4'::regtype)"
@@ -68,11 +68,11 @@ class Selection:
         ]
 
     def is_wide(self, field: AnyField) -> bool:
-        """Whether its column is there, and neither it nor one that refers to it is narrow."""
+        """Return True if a field's column exists, and has 64 bits like all that refer to it."""
         return field in self._places and not self.with_related([field], link_keys=False)
 
     def with_related(self, fields: Iterable[AnyField], *, link_keys: bool = True) -> set[ColumnId]:
-        """The narrow ones among these columns and all that hold the same keys."""
+        """Return the narrow columns among these fields and all that hold the same keys."""
         sources = set(map(source_field, fields))
         related = [field for field in self._fields if source_field(field) in sources]
         if link_keys:  # No migration ever widens the key of a many-to-many table.
@@ -103,7 +103,8 @@ def _named(label: str) -> Collection[AnyField]:
         raise SnowflakeError(
             f"{str(error).rstrip('.')}. Give app_label, app_label.Model or app_label.Model.field."
         ) from None
-    if not (wide := [field for field in fields if field.concrete and _says_64_bits(field)]):
+    wide = [field for field in fields if field.concrete and _says_64_bits(field)]
+    if not wide:
         raise SnowflakeError(
             f"No field of {label} has 64 bits in its model. Change the model or DEFAULT_AUTO_FIELD "
             "first, and run makemigrations."

@@ -12,8 +12,7 @@ from django.db import IntegrityError
 from django.db.backends.utils import CursorWrapper
 
 from ..core.errors import SnowflakeError
-from ..postgres.sessions import Report, run_locked
-from ..postgres.tables import silence_triggers
+from ..postgres.maintenance import Report, run_locked, silence_triggers
 from . import catalog
 from .catalog import PREFIX, SNAPSHOT_INDEX, TRIGGER, Column, Dependent, shadow_name
 from .obstacles import obstacles
@@ -81,7 +80,7 @@ class Widening:
         _locked(self._cursor, [table], "ACCESS EXCLUSIVE", statements, self._report)
 
     def _fill(self, table: str, columns: list[Column]) -> None:
-        """Rows that are written from now on get their shadows from the trigger."""
+        """Copy the existing rows. Those written from now on are copied by the trigger."""
         self._cursor.execute(
             "SELECT pg_relation_size(%s) / current_setting('block_size')::int", [table]
         )
@@ -178,7 +177,7 @@ class Widening:
 
 
 def _replacing(cursor: CursorWrapper, table: str, columns: list[Column]) -> list[str]:
-    """SQL that puts a table's shadows in the places of its columns."""
+    """Return SQL that puts a table's shadows in the places of its columns."""
     change, before, after = f"ALTER TABLE {table}", [], []
     for column in columns:
         if name := column.not_null_name:  # Either way, this comes while the proof is still there.
@@ -198,7 +197,7 @@ def _replacing(cursor: CursorWrapper, table: str, columns: list[Column]) -> list
 
 
 def _same_identity(cursor: CursorWrapper, column: Column) -> list[str]:
-    """An identity's sequence cannot change columns, so a new one goes on from where it is."""
+    """Return SQL for a new identity that continues the old one, which cannot be moved."""
     cursor.execute(f"SELECT last_value, is_called FROM {column.sequence}")
     position = cursor.fetchone()
     cursor.execute(
@@ -230,7 +229,7 @@ def cancel(cursor: CursorWrapper, report: Report) -> list[str]:
 
 
 def _forgetting_triggers(cursor: CursorWrapper, tables: Iterable[str]) -> list[str]:
-    """SQL that drops our triggers, and has every session compile the project's functions again.
+    """Return SQL that drops our triggers, and makes sessions compile functions again.
 
     A session that has run a function remembers the type of NEW.id, and fails if that changes.
     """

@@ -1,6 +1,7 @@
 """Servers that hide, forbid or do what hosted ones do. No guard may stop the site or go blind."""
 
 import json
+import signal
 import time
 from itertools import pairwise
 
@@ -11,7 +12,7 @@ from django_snowflake.tickets import next_ticket, next_tickets
 from tests.support import hosted, writers
 from tests.support.id_function import install
 from tests.support.process import together
-from tests.support.releases import release_env
+from tests.support.releases import last_release_env
 from tests.support.servers import MariaDB, MySQL, Postgres
 from tests.support.site import Site
 
@@ -73,9 +74,12 @@ def test_a_failover_is_noticed_without_the_timeline(cluster, revoked):
     assert old[0](next_tickets, "t", 5) == [17, 18, 19, 20, 21]
     writers.await_long_leases(old, 2)
     stalled = started(site)
+    old[0].signal(signal.SIGSTOP)  # Otherwise it might write its lease back first.
     cluster.lose()
     ticks = stalled(lambda: [time.sleep(0.002) or next_id() >> 12 for _ in range(200)])
     assert stalled(next_ticket, "t") == 1_000_017
+    stalled.finish()
+    old[0].signal(signal.SIGCONT)
     assert not set(ticks) & set(writers.ticks(old[0]))
     assert FENCED in stalled.log + old[0].log
 
@@ -114,41 +118,20 @@ def test_roles_with_different_rights_see_the_same_server(cluster, owner_first):
 
 
 @pytest.mark.parametrize("revoked", [None, "pg_control_system"])
-def test_upgrading_from_1_1_sets_no_fence_and_stops_no_ticket(cluster, revoked):
+def test_upgrading_from_1_2_sets_no_fence_and_stops_no_ticket(cluster, revoked):
     site = cluster.site
     cluster.primary.sql("DROP TABLE django_snowflake_lease", cluster.name)
     site.snowflake(TICKET_BLOCK=1)
     owner = started(site)
     if revoked:
         limit(cluster, revoked)
-    released = release_env(site, "1.1")
+    released = last_release_env(site)
     processes = [site.process(**released), site.process(), owner] * 2
     assert [p(lambda: next_id() and next_ticket("t")) for p in processes] == [1, 2, 3, 4, 5, 6]
     site.env |= released
     assert "No problems found" in site.manage("snowflake", "doctor")
     assert not is_dated_ahead(site.process())
     assert {process.log for process in processes} == {""}
-
-
-def test_release_1_1_goes_on_after_a_skip_and_keeps_behind_a_fence_that_it_could_not_set(cluster):
-    site = cluster.site
-    cluster.primary.sql("DROP TABLE django_snowflake_lease", cluster.name)
-    limit(cluster, hosted.WAL_FUNCTIONS)
-    site.snowflake(TICKET_BLOCK=1, LEASE_TTL=60)
-    old = started(site, **release_env(site, "1.1"))
-    site.snowflake(TICKET_SKIP=100)
-    assert site.process()(lambda: next_id() and next_ticket("t")) == 1
-    cluster.primary.restart()
-    assert site.process()(lambda: next_id() and next_ticket("t")) == 102
-    assert (old(next_ticket, "t"), is_dated_ahead(old)) == (103, True)
-
-
-def test_upgrading_from_1_0_on_a_former_standby_sets_no_fence(cluster):
-    cluster.primary.sql("DROP TABLE django_snowflake_lease", cluster.name)
-    cluster.lag()
-    cluster.lose()
-    cluster.site.process(**release_env(cluster.site, "1.0"))(next_id)
-    assert not is_dated_ahead(cluster.site.process())
 
 
 def test_a_standby_that_missed_even_the_table_is_noticed(cluster):

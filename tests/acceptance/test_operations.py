@@ -125,9 +125,10 @@ def test_copying_production_to_staging(site, new_database, servers):
         for alias, entry in production.items()
     }
     site.settings(DATABASES=staging)
-    with pytest.raises(RemoteError, match="WorkerUnavailable"):
-        site.process()(lambda: app.Order.objects.create().id)
-    assert "Problem: " in site.refusal("snowflake", "doctor")
+    if servers == "empty":  # A copied server skips ahead by itself.
+        with pytest.raises(RemoteError, match="WorkerUnavailable"):
+            site.process()(lambda: app.Order.objects.create().id)
+        assert "Problem: " in site.refusal("snowflake", "doctor")
 
     for line in [code for language, code in PAGE if language == "sh"][-1].splitlines():
         output = site.manage(*line.split()[2:])

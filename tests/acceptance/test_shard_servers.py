@@ -22,7 +22,7 @@ USER, NEIGHBOUR = 23, 10  # On the shards 9 and 10, in the west.
 SHARDS = {"0-6": "east", "7-13": "west"}
 MOVED = {"0-6": "east", "7-8": "west", "9": "north", "10-13": "west"}
 MOVE = ("snowflake_shard", "move", 9, "--to", "north")
-STEPS = ["_prepare_target", "_stop_writes", "_copy_table", "_set_held", "_copy", "_move_function"]
+STEPS = ["_prepare_target", "_stop_writes", "run", "_set_held", "_copy", "_move_function"]
 
 
 @pytest.fixture(params=["sharded", "instagram"])
@@ -43,9 +43,11 @@ def write(user):
 
 def move_until_killed_after(step):
     from django_snowflake.sharding.moving import Move
+    from django_snowflake.sharding.rows import TableCopy
 
-    stock = getattr(Move, step)
-    setattr(Move, step, lambda *a, **k: (stock(*a, **k), os.kill(os.getpid(), signal.SIGKILL)))
+    owner = TableCopy if step == "run" else Move
+    stock = getattr(owner, step)
+    setattr(owner, step, lambda *a, **k: (stock(*a, **k), os.kill(os.getpid(), signal.SIGKILL)))
     call_command(*MOVE)
 
 
@@ -163,7 +165,7 @@ def test_the_projects_triggers_do_not_fire_for_moved_rows(site, ends):
     west, north = ends
     west(COUNTING), north(COUNTING)
     site.process()(write, USER)
-    for step in ("_copy_table", "_copy", "_delete"):
+    for step in ("run", "_copy", "_delete"):
         kill_a_move(site, step)
     site.manage(*MOVE)
     assert north("SELECT comment_count FROM app_photo") == [(1,)]

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
@@ -11,8 +9,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from django_snowflake.issuing.leases import protocol
-from django_snowflake.issuing.sources.from_lease import LeasedSource
+from django_snowflake.workers import lease as protocol
 from tests.support.simulation import TTL_MS, Duplicate, Process, RenewedAfterRelease, World
 
 who = st.integers(0, 2)
@@ -189,7 +186,7 @@ def test_no_id_is_issued_twice(machine):
 
 
 def test_it_finds_a_missing_window_check(monkeypatch):
-    monkeypatch.setattr(LeasedSource, "_within", staticmethod(lambda *args: True))
+    monkeypatch.setattr(protocol.Window, "covers", lambda *args: True)
     with pytest.raises(Duplicate):
         simulate(2000)
 
@@ -212,4 +209,4 @@ def test_it_finds_a_missing_fence(monkeypatch):
 
 
 def without_fence(read):
-    return lambda *args, **kwargs: replace(read(*args, **kwargs), until=0)
+    return lambda *args, **kwargs: read(*args, **kwargs)._replace(until=0)

@@ -175,7 +175,11 @@ def test_search_combines_with_search_fields(admin_client, post):
     for term, offsets in [
         ("second", [3]),
         (ID + 2, [9, 2]),
-        ("\ufeff'1 541 815 603 606 036 482'", [9, 2]),
+        ("\ufeff'1 541 815 603 606 036 482'", [2]),
+        (f"Post object ({ID + 3})", [3]),
+        (f"Order #{ID + 3}", [3]),
+        (f"https://example.org/posts/{ID + 3}/edit/", [3]),
+        (f"https://example.org/posts/?page=2&id={ID + 3}", [3]),
         (f"{ID + 2} first", [2]),
         (ID + 1, [2]),  # By the author's ID.
     ]:

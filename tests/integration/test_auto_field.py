@@ -32,7 +32,7 @@ ID = 1541815603606036480
 def draw_stored_id(database, monkeypatch):
     """The generator gives an ID that a row has, as after a counter took it."""
     stored = Label.objects.create(name="stored")
-    monkeypatch.setattr(SnowflakeAutoField, "draw", lambda field, count: [stored.id] * count)
+    monkeypatch.setattr(SnowflakeAutoField, "issue", lambda field, count: [stored.id] * count)
 
 
 @pytest.mark.parametrize(("model", "tables"), [(Article, 1), (Draft, 1), (Review, 2)])

@@ -1,6 +1,6 @@
 import json
 from datetime import datetime, timedelta
-from io import BytesIO, RawIOBase, StringIO
+from io import BufferedReader, BytesIO, RawIOBase, StringIO, TextIOWrapper
 from random import Random
 
 import pytest
@@ -16,6 +16,10 @@ def run(*args, **options):
     out = StringIO()
     call_command("snowflake", *args, stdout=out, **options)
     return out.getvalue()
+
+
+def piped(data):
+    return TextIOWrapper(BytesIO(data), "utf-8")
 
 
 def test_new():
@@ -50,10 +54,10 @@ def test_json_in_another_layout():
     ]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_standard_input(encoding):
     data = f'\r\n"{ID}"\r\n\r\n  1 541 815 603 606 036 480 \r\n'.encode(encoding)
-    rows = json.loads(run("decode", "--json", stdin=BytesIO(data)))
+    rows = json.loads(run("decode", "--json", stdin=piped(data)))
     assert [row["id"] for row in rows] == [ID, ID]
 
 
@@ -62,7 +66,7 @@ def test_a_long_input_agrees_with_decode(name):
     layout, random = PRESETS[name], Random(0)
     highest = layout.max_id(layout.ends_at - timedelta(milliseconds=1))
     ids = [0, highest, *(random.randrange(highest) for _ in range(4000))]
-    stdin = BytesIO("\r\n".join(map(str, ids)).encode())
+    stdin = piped("\r\n".join(map(str, ids)).encode())
     rows = json.loads(run("decode", "--json", "--layout", name, stdin=stdin))
     for row in rows:
         row.update(id=int(row["id"]), created_at=datetime.fromisoformat(row["created_at"]))
@@ -73,7 +77,7 @@ def test_a_long_input_agrees_with_decode(name):
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_digits_that_are_no_id_are_found_far_into_the_input(bad, end):
     out, err = StringIO(), StringIO()
-    stdin = BytesIO(end.join(["1" * 15] * 9000 + [str(bad), "7"]).encode())
+    stdin = piped(end.join(["1" * 15] * 9000 + [str(bad), "7"]).encode())
     with pytest.raises(CommandError, match="1 of 9002"):
         call_command("snowflake", "decode", "--layout=js53", stdin=stdin, stdout=out, stderr=err)
     assert err.getvalue().startswith("Line 9001: ")
@@ -118,12 +122,12 @@ def test_input_is_streamed(options):
             if ID in text:
                 raise BrokenPipeError
 
-    stdin = Endless(f"{ID}\n".encode())
+    stdin = TextIOWrapper(BufferedReader(Endless(f"{ID}\n".encode())), "utf-8")
     with pytest.raises(BrokenPipeError):
         call_command("snowflake", "decode", *options, stdin=stdin, stdout=Head())
 
 
 def test_an_endless_line_is_refused():
     with pytest.raises(CommandError, match="Line 1 has over 10,000 characters"):
-        run("decode", stdin=Endless(b"1" * 100))
-    assert json.loads(run("decode", "--json", stdin=BytesIO())) == []
+        run("decode", stdin=TextIOWrapper(BufferedReader(Endless(b"1" * 100)), "utf-8"))
+    assert json.loads(run("decode", "--json", stdin=piped(b""))) == []

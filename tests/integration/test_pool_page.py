@@ -6,8 +6,8 @@ import pytest
 from django.db import connections
 
 from django_snowflake import Layout, conf, to_base32
-from django_snowflake.issuing.leases.pool import open_pool
-from django_snowflake.issuing.leases.table import NOBODY, RESERVED, Row
+from django_snowflake.workers.pool import open_pool
+from django_snowflake.workers.table import NOBODY, RESERVED, LeaseRow
 from tests.publicapp.models import Story
 from tests.support.servers import free_port
 
@@ -64,11 +64,11 @@ def test_states_and_holders(admin_client, settings):
     settings.USE_THOUSAND_SEPARATOR = True
     store(
         lambda now: [
-            Row(1, now + 60_000, "a", "<b>web</b>", 12345, 1656432460105),
-            Row(2, now, RESERVED, note="<script>alert(1)</script>"),
-            Row(3, now + 60_000, NOBODY),
-            Row(1022, 1656432520105, "b"),
-            Row(5, now - 1, NOBODY, "gone"),
+            LeaseRow(1, now + 60_000, "a", "<b>web</b>", 12345, 1656432460105),
+            LeaseRow(2, now, RESERVED, note="<script>alert(1)</script>"),
+            LeaseRow(3, now + 60_000, NOBODY),
+            LeaseRow(1022, 1656432520105, "b"),
+            LeaseRow(5, now - 1, NOBODY, "gone"),
         ]
     )
     page = admin_client.get(URL)
@@ -92,7 +92,7 @@ def test_states_and_holders(admin_client, settings):
 
 def test_the_largest_pool(admin_client, settings):
     settings.SNOWFLAKE = settings.SNOWFLAKE | {"LAYOUT": "sonyflake"}
-    store(lambda now: [Row(n, now + 60_000, "a", f"host-{n}") for n in range(65_534, 0, -400)])
+    store(lambda now: [LeaseRow(n, now + 60_000, "a", f"host-{n}") for n in range(65_534, 0, -400)])
     page = admin_client.get(URL)
     assert (len(cells(page)), cells(page)[-1]) == (1024, ("active", "65472&ndash;65534"))
     assert (text(page).count("host-"), "host-65534" in text(page)) == (100, False)

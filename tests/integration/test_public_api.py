@@ -271,7 +271,7 @@ def test_a_cursor_goes_by_a_public_id_or_a_relation(rf):
     refused = walk(rf, Story.objects.all(), "/?ordering=-writer")
     assert (refused.status_code, "NULL" in refused.text) == (400, True)
     for ordering in ("writer_id", "-writer_id", "readers", ("writer__public_id",)):
-        with pytest.raises(ImproperlyConfigured, match="A cursor cannot go by"):
+        with pytest.raises(ImproperlyConfigured, match="A cursor cannot be ordered by"):
             walk(rf, Story.objects.all(), ordering=ordering)
     assert walk(rf, Story.objects.exclude(writer=None), ordering="writer") == names
 

@@ -6,7 +6,7 @@ import pytest
 from django.contrib import admin
 from django.core.exceptions import FieldError
 from django.core.management import call_command
-from django.db import IntegrityError, models, transaction
+from django.db import IntegrityError, models
 from django.db.models import Count, OuterRef, Subquery, Value
 from django.db.models.functions import Cast, Coalesce, Concat, JSONObject
 from django.test.utils import isolate_apps
@@ -41,9 +41,9 @@ def test_loops_over_the_fields(model):
         row.title = "updated"
         assert model.objects.bulk_update([row], names) == 1
         assert model.objects.get().title == "updated"
-    # A copy of every field asks for a public ID that is taken, and must not overwrite its row.
-    with pytest.raises(IntegrityError), transaction.atomic():
-        model(**{name: getattr(row, name) for name in names}).save()
+    assert "public_id" not in [field.name for field in model._meta.get_fields()]
+    copy = model.objects.create(**{name: getattr(row, name) for name in names})
+    assert copy.public_id != row.public_id
 
 
 @pytest.mark.parametrize("model", [Story, Jacket])
@@ -118,16 +118,15 @@ def test_model_bakery_and_django_ninja():
         class Meta:
             model, exclude = Story, ["id", "readers"]
 
-    assert Schema.from_orm(story).public_id == story.public_id
+    assert Schema.from_orm(story).title == story.title
     assert Story.objects.create(**Schema(title="new").dict(exclude={"writer"})).title == "new"
 
 
-def test_a_history_table_has_the_public_id_of_its_row():
+def test_a_history_table_needs_no_word_of_it():
     essay = Essay.objects.create(title="first")
     essay.title = "second"
     essay.save()
-    assert [entry.public_id for entry in essay.history.all()] == [essay.public_id] * 2
-    assert essay.history.filter(public_id=essay.public_id).count() == 2
+    assert [entry.instance.public_id for entry in essay.history.all()] == [essay.public_id] * 2
     assert essay.history.most_recent().public_id == essay.public_id
     assert essay.history.earliest().instance.title == "first"
 

@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 
-from django_snowflake.issuing.process.thread import DaemonThread
+from django_snowflake.core.threads import DaemonThread
 from tests.support.servers import wait_for
 
 

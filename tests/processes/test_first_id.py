@@ -153,7 +153,7 @@ def test_an_earlier_failure_refuses_nobody_once_the_lease_is_granted(site, postg
 
     @process
     def hold_the_heartbeat_just_after_the_grant():
-        from django_snowflake.issuing.leases.events import Events
+        from django_snowflake.workers.events import Events
 
         Events.acquired = lambda *args: threading.Event().wait()
 
@@ -170,8 +170,8 @@ def test_an_earlier_failure_refuses_nobody_once_the_lease_is_granted(site, postg
 
 def test_it_waits_until_the_heartbeat_has_finished_its_step(site):
     def scenario():
-        from django_snowflake.issuing.sources import from_lease
         from django_snowflake.signals import lease_acquired
+        from django_snowflake.workers import leased_source as from_lease
 
         from_lease.SETTLE_SECONDS = 60
         finished = []

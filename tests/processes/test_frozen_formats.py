@@ -1,5 +1,6 @@
 """What earlier releases stored still opens. The samples in tests/frozen are never edited."""
 
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -7,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from django_snowflake import SnowflakeError, decode, next_id
-from django_snowflake.fields import SnowflakeField
+from django_snowflake import decode, next_id
 from django_snowflake.postgres import CreateIdFunction
 from django_snowflake.tickets import next_tickets
 from tests.conftest import on
@@ -116,8 +116,6 @@ def test_migrations(site):
         ]
 
     assert site.process()(scenario) == [1, True, 3]
-    with pytest.raises(SnowflakeError, match=UPGRADE):
-        SnowflakeField(format_version=2)
 
 
 @on()
@@ -127,3 +125,23 @@ def test_shard_record(site, execute):
     assert "holds the shards 0-3,7, and is giving up 7" in site.refusal("snowflake_shard", "init")
     execute("UPDATE django_snowflake_shard SET value = '2 whatever' WHERE name = 'held'")
     assert "format 2, and this release knows format 1" in site.refusal("snowflake_shard", "init")
+
+
+@on("postgresql")
+def test_the_record_of_a_postgresql_server_without_its_start_time(site, execute, postgresql):
+    """The sample names the server on which release 1.1.0 wrote it, so ours is put in its place."""
+    execute((FROZEN / "leases.sql").read_text())
+    ((server, database, table),) = postgresql.sql(
+        "SELECT system_identifier, d.oid, 'django_snowflake_lease'::regclass::oid "
+        "FROM pg_control_system(), pg_database d WHERE datname = current_database()",
+        site.database["NAME"],
+    )
+    sample = (FROZEN / "postgresql_server.sql").read_text()
+    here = re.sub(r"server \d+", f"server {server}", sample)
+    execute(re.sub(r"database \d+ table \d+", f"database {database} table {table}", here))
+    process = site.process()
+    assert (process(next_id) > 0, process.log) == (True, "")
+    execute(f"DELETE FROM django_snowflake_lease WHERE worker_id < -1; {sample}")
+    process = site.process()
+    process(next_id)
+    assert "may have lost writes" in process.log

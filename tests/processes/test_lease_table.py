@@ -159,11 +159,11 @@ def test_a_holder_that_slept_through_a_layout_change_issues_nothing(site):
     sleeper(next_id)
 
     def scenario():
-        from django_snowflake.issuing.db import sqlite_forks
+        from django_snowflake.db import sqlite
 
-        sqlite_forks.shut()  # So that it is not stopped with the file locked.
+        sqlite.before_fork()  # So that it is not stopped with the file locked.
         os.kill(os.getpid(), signal.SIGSTOP)
-        sqlite_forks.reopen()
+        sqlite.after_fork()
 
     sleeper.send(scenario)
     site.snowflake(LAYOUT="twitter")

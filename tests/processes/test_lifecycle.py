@@ -149,12 +149,12 @@ def test_forks_while_renewals_are_in_flight_and_threads_issue(site):
     site.snowflake(LEASE_TTL=0.1, LEASE_TIMEOUT=20)
 
     def scenario():
-        from django_snowflake.issuing.leases.table import LeaseTable
+        from django_snowflake.workers.table import LeaseTable
 
         swap, renewing = LeaseTable.swap, threading.Event()
 
         def slow_swap(table, old, new):
-            if table.session.dialect.now.count("julianday") and old:
+            if table.session.vendor == "sqlite" and old:
                 table.session.write("BEGIN IMMEDIATE")
                 renewing.set()
                 time.sleep(0.02)
@@ -190,7 +190,7 @@ def test_a_fork_while_the_state_file_is_locked(site):
     process = site.process()
 
     def scenario():
-        from django_snowflake.issuing.sources.state_file import StateFile
+        from django_snowflake.workers.state_file import StateFile
 
         write, locked, forked = StateFile.write, threading.Event(), threading.Event()
 

@@ -84,17 +84,9 @@ def test_a_table_in_public_is_found_without_the_catalog(site, postgresql, sql):
     assert site.process()(next_ticket, "t") == 2
 
 
-def test_a_second_table_of_an_earlier_release_is_refused(site, sql):
-    sql("CREATE SCHEMA a")
-    site.snowflake(LEASE_TABLE="a.leases")
-    site.manage("snowflake_ticket", "init")
-    sql("CREATE TABLE django_snowflake_ticket (LIKE a.django_snowflake_ticket)")
-    assert "in both a and public" in site.refusal("snowflake_ticket")
-
-
-def test_only_another_database_uses_public_for_want_of_the_schema(site, sql):
+def test_a_database_uses_public_for_want_of_the_schema(site, sql):
     site.snowflake(LEASE_TABLE="elsewhere.leases")
-    assert "Run CREATE SCHEMA first" in site.refusal("snowflake_ticket", "init")
+    assert "Run CREATE SCHEMA first" in site.refusal("snowflake_lease", "init")
     site.settings(DATABASES={"default": sqlite(site.folder / "db"), "tickets": site.database})
     site.snowflake(TICKET_SERVERS="tickets")
     site.manage("snowflake_ticket", "init")

@@ -53,7 +53,7 @@ def replaced():
         ("plain", {}, [], 0),
         ("plain", {"DRF_STRING_IDS": True}, [KEY_DRF], 2),
         ("post", {}, [KEY, KEY_DRF], 4),
-        ("public", {}, [KEY, KEY_DRF, PUBLIC, PUBLIC_DRF], 14),
+        ("public", {}, [KEY, KEY_DRF, PUBLIC, PUBLIC_DRF], 13),
     ],
 )
 def test_the_table_in_the_manual(site, part, settings, causes, most):

@@ -501,7 +501,7 @@ def take_a_shard_away(user):
 def set_held(shards):
     from django_snowflake.sharding import record
 
-    with record.record_table("west") as table:
+    with record.ShardTable.open("west") as table:
         table.put_shards("held", shards)
     record._known.clear()
 

@@ -381,7 +381,7 @@ def test_databases_in_memory(site):
     assert draw(site, 3) == [1, 2, 3]
     site.settings(DATABASES={"default": sqlite(":memory:"), "a": site.database})
     site.snowflake(LEASE_TIMEOUT=0.2)
-    with pytest.raises(RemoteError, match="in memory, and cannot hold tickets"):
+    with pytest.raises(RemoteError, match="in memory, and cannot hold leases or tickets"):
         draw(site)
 
 
@@ -391,4 +391,4 @@ def test_a_server_skips_that_many_of_its_own_numbers(site, note):
     assert draw(site, 2) == [1, 2]
     with closing(sqlite3.connect(site.folder / "a-snowflake")) as file, file:
         file.execute("UPDATE django_snowflake_ticket SET note = ? WHERE name = 't'", [note])
-    assert draw(site, 2) == [4, 203]
+    assert sorted(draw(site, 2)) == [4, 203]

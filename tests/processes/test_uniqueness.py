@@ -64,7 +64,7 @@ def test_eight_processes_with_one_worker_id(site):
     assert_unique(runs)
     assert workers(runs) == {7}
     assert site.leases() == {}
-    assert (site.folder / "state/django_snowflake/worker-7.state").exists()
+    assert (site.folder / "state/worker-7.state").exists()
 
 
 @on("sqlite", "postgresql")

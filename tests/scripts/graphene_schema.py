@@ -35,7 +35,7 @@ def main():
         posts = graphene.List(PostType, resolver=lambda *args: [Post(id=id_) for id_ in ids])
 
     schema = graphene.Schema(Query)
-    assert "  id: ID!\n  other: ID\n  publicId: ID!\n" in str(schema), schema
+    assert "  id: ID!\n  other: ID\n" in str(schema), schema
     sent = json.dumps(schema.execute("{ posts { id } }").data)
     assert json.loads(sent) == {"posts": [{"id": str(id_)} for id_ in ids]}, sent
 

@@ -127,7 +127,6 @@ def _close(*descriptors):
 def _main():
     for name in PRELOADED:
         import_module(name)
-    sys.modules["strawberry_django"] = None  # The app would import it, which takes a second.
     gc.freeze()  # Otherwise each child's exit would spend its time collecting these modules.
     module, args, env, cwd = _serve(socket.socket(fileno=int(sys.argv[1])))
     os.chdir(cwd)

@@ -1,4 +1,4 @@
-"""Earlier releases, taken from this clone's history."""
+"""The last release, taken from this clone's history."""
 
 import io
 import subprocess
@@ -8,16 +8,16 @@ import pytest
 
 from .docs import ROOT
 
-COMMITS = {"1.0": "8fb12a9", "1.1": "231dc65", "1.2": "5d9adb1"}
+LAST_RELEASE = "5d9adb1"  # 1.2.0
 
 
-def release_env(site, version):
+def last_release_env(site):
     """The environment in which a process of the site runs that release."""
-    command = ["git", "archive", COMMITS[version], "django_snowflake"]
+    command = ["git", "archive", LAST_RELEASE, "django_snowflake"]
     archive = subprocess.run(command, cwd=ROOT, capture_output=True, check=False)
     if archive.returncode:
-        pytest.skip(f"this clone does not have release {version} in its history")
-    folder = site.folder / f"release-{version}"
+        pytest.skip("this clone does not have the last release in its history")
+    folder = site.folder / "release-before"
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder, filter="data")
     return {"NEW_INTERPRETER": "1", "PYTHONPATH": f"{folder}:{site.env['PYTHONPATH']}"}

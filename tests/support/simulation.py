@@ -7,6 +7,7 @@ reading of the clock or on either side of a write.
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from random import Random
+from unittest.mock import patch
 
 from django.db import connections
 from django.db.backends.sqlite3.base import DatabaseWrapper
@@ -16,13 +17,15 @@ from django_snowflake import Layout, WorkerUnavailable, conf
 from django_snowflake.core.clock import Host
 from django_snowflake.core.errors import Refused
 from django_snowflake.core.generator import Generator, NotYet
-from django_snowflake.issuing.db.identity import Identity
-from django_snowflake.issuing.db.session import Session
-from django_snowflake.issuing.db.sqlite import SQLite
-from django_snowflake.issuing.leases.events import Events
-from django_snowflake.issuing.leases.pool import Pool
-from django_snowflake.issuing.leases.table import RESERVED, LeaseTable
-from django_snowflake.issuing.sources.from_lease import LeasedSource
+from django_snowflake.db.session import Session
+from django_snowflake.db.sqlite import SQLiteSession
+from django_snowflake.workers import failover
+from django_snowflake.workers.events import Events
+from django_snowflake.workers.failover import ServerIdentity
+from django_snowflake.workers.lease import Lease
+from django_snowflake.workers.leased_source import LeasedSource
+from django_snowflake.workers.pool import Pool
+from django_snowflake.workers.table import RESERVED, LeaseTable
 
 TTL_MS = 300
 EXPECTED_FAILURES = ("no answer", "All ", "The lease database ")
@@ -36,11 +39,11 @@ class RenewedAfterRelease(AssertionError):
     pass
 
 
-class Link(Session):
+class Link(SQLiteSession):
     """A party's connection. `fault` befalls its next write."""
 
     def __init__(self, world):
-        super().__init__(world.cursor, SQLite(), 1)
+        super().__init__(world.cursor, 1)
         self.world = world
         self.fault = None
         self.meanwhile = None
@@ -53,8 +56,8 @@ class Link(Session):
         self.world.time += 0.1
         return self.world.database_time
 
-    def identity(self, table):
-        return Identity(str(self.world.generation))
+    def identify(self):
+        return ServerIdentity(str(self.world.generation))
 
     def write(self, sql, params=()):
         fault, self.fault = self.fault, None
@@ -116,9 +119,8 @@ class Process:
 
         host = Host(self.monotonic, lambda: (self.world.time + self.wall_error) / 1000)
         world = self.world
-        return LeasedSource(
-            world.config, self.link, Events(), after, host, world.random, background
-        )
+        lease = Lease(world.config, self.link, Events(), after, host, world.random)
+        return LeasedSource(lease, thread_class=background)
 
     def monotonic(self):
         reading = (self.world.time - self.world.start - self.slept) / 1000
@@ -131,7 +133,7 @@ class Process:
 
     def issue(self, count=1):
         with suppress(NotYet):
-            ids = self.generator.draw(count)
+            ids = self.generator.take(count)
             self.world.record(ids)
 
     def beat(self, then_issue=0):
@@ -148,6 +150,8 @@ class Process:
 class World:
     def __init__(self, tick_ms, workers, mutate):
         self.mutate = mutate
+        self._patch = patch.object(failover, "_identify_sqlite", lambda link, _: link.identify())
+        self._patch.start()
         self.start = self.time = 1_700_000_000_000.0
         self.database_error = 0
         self.random = Random(0)
@@ -179,6 +183,7 @@ class World:
         self.processes = [Process(self) for _ in range(3)]
 
     def close(self):
+        self._patch.stop()
         self.wrapper.connection.close()
 
     @property
@@ -241,5 +246,5 @@ class World:
             if row.token in self.revoked:
                 raise RenewedAfterRelease(row)
         for process in self.processes:  # No error of the simulation's own has been swallowed.
-            failure = process.generator.newest().source._failure
-            assert not failure or failure.startswith(EXPECTED_FAILURES), failure
+            failure = process.generator.newest().source.heartbeat.failure
+            assert not failure or failure.message.startswith(EXPECTED_FAILURES), failure

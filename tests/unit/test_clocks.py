@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from django_snowflake.core.clock import Clock, Sample
-from django_snowflake.management.doctor.clocks import Reading, agreeing, overlap
+from django_snowflake.doctor.clocks import Reading, agreeing, overlap
 
 
 def reading(offset, error, stratum=None, delay=1):

@@ -7,8 +7,8 @@ import pytest
 from django_snowflake import Layout, LayoutExhausted, WorkerUnavailable, decode
 from django_snowflake.core.clock import Host
 from django_snowflake.core.generator import Generator, NotYet, retry_until_ready
-from django_snowflake.issuing.sources import from_state_file
-from django_snowflake.issuing.sources.state_file import StateFile
+from django_snowflake.workers import fixed_source as from_state_file
+from django_snowflake.workers.state_file import StateFile
 
 
 class Machine:
@@ -29,7 +29,7 @@ class Machine:
             self.uptime += 0.001
             with suppress(NotYet):
                 while True:
-                    ids += process.draw(5000)
+                    ids += process.take(5000)
         return ids
 
 
@@ -51,11 +51,11 @@ def test_a_clock_stepped_back_neither_stalls_nor_repeats(machine, back, restart)
 
 def test_time_returns_to_the_hosts_once_that_has_caught_up(machine):
     process = machine.process()
-    process.draw(1)
+    process.take(1)
     machine.booted_at -= 1
     for _ in range(30):
         machine.uptime += 1
-        (last,) = process.draw(1)
+        (last,) = process.take(1)
     assert decode(last).created_at.timestamp() == pytest.approx(
         machine.booted_at + machine.uptime, abs=0.002
     )
@@ -79,7 +79,7 @@ def test_power_loss_with_the_clock_set_back(machine, monkeypatch):
     machine.file.write_bytes(on_disk[-1])
     machine.uptime = 100.0
     monkeypatch.setattr(from_state_file, "boot_id", lambda: b"another boot")
-    assert machine.process().draw(1)[0] > before[-1]
+    assert machine.process().take(1)[0] > before[-1]
 
 
 @pytest.mark.parametrize(
@@ -93,16 +93,16 @@ def test_power_loss_with_the_clock_set_back(machine, monkeypatch):
     ],
 )
 def test_a_damaged_file_is_refused_and_kept(machine, damage):
-    machine.process().draw(1)
+    machine.process().take(1)
     machine.file.write_bytes(damaged := damage(machine.file.read_bytes()))
     with pytest.raises(WorkerUnavailable, match=r"worker-7.state is damaged.*delete the file"):
-        machine.process().draw(1)
+        machine.process().take(1)
     assert machine.file.read_bytes() == damaged
 
 
 def test_a_file_deleted_or_replaced_under_a_running_process(machine):
     process = machine.process()
-    process.draw(1)
+    process.take(1)
     old = machine.file.read_bytes()
     machine.issue(process, 2)
     machine.file.unlink()
@@ -116,21 +116,21 @@ def test_a_file_deleted_or_replaced_under_a_running_process(machine):
 def test_a_folder_that_cannot_be_written(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(WorkerUnavailable, match=r"cannot be used.*STATE_DIR"):
-        Machine(tmp_path / "file" / "state").process().draw(1)
+        Machine(tmp_path / "file" / "state").process().take(1)
 
 
 def test_a_file_that_stays_locked(machine):
-    machine.process().draw(1)
+    machine.process().take(1)
     with pytest.raises(WorkerUnavailable, match="stayed locked"):
         StateFile(machine.file).use(
-            lambda descriptor: retry_until_ready(lambda: machine.process().draw(1))
+            lambda descriptor: retry_until_ready(lambda: machine.process().take(1))
         )
 
 
 def test_another_layout_is_refused(machine):
-    machine.process().draw(1)
+    machine.process().take(1)
     with pytest.raises(WorkerUnavailable, match="snowflake change-layout"):
-        machine.process(Layout.preset("tsid")).draw(1)
+        machine.process(Layout.preset("tsid")).take(1)
 
 
 def test_the_last_tick_works_and_the_next_raises(machine):

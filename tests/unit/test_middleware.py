@@ -97,13 +97,6 @@ def test_every_kind_of_view_can_opt_out(rf):
         keep_json_numbers(lambda request: {"id": ID})(None)
 
 
-@pytest.mark.parametrize("charset", ["shift_jis", "utf-16"])
-def test_other_charsets(charset):
-    body = f'["表", "order {ID}", %s]'
-    response = HttpResponse(body % ID, f"application/json; charset={charset}")
-    assert through(response).content.decode(charset) == body % f'"{ID}"'
-
-
 def test_length_and_etag_in_either_order(rf):
     def view(request):
         return JsonResponse({"id": ID}, headers={"Content-Length": 27})

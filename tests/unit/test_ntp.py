@@ -8,7 +8,7 @@ import ntplib
 import pytest
 
 from django_snowflake import SnowflakeError
-from django_snowflake.management.doctor.clocks import read_ntp
+from django_snowflake.doctor.clocks import read_ntp
 
 
 def read(strata):

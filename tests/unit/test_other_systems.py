@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from django_snowflake.issuing.sources import state_file
+from django_snowflake.workers import state_file
 from tests.support.docs import ROOT
 
 

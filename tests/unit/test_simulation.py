@@ -1,19 +1,12 @@
 """Single situations in the simulated world. The long search is in the acceptance tests."""
 
 from contextlib import closing
-from dataclasses import replace
 from random import Random
 
 import pytest
 
 from django_snowflake.core.errors import Refused
-from django_snowflake.issuing.leases.table import (
-    RESERVED,
-    SERVER_ROW,
-    Row,
-    choose_worker,
-    held_note,
-)
+from django_snowflake.workers.table import RESERVED, SERVER_ROW, LeaseRow, ahead_note, choose_worker
 from tests.support.simulation import TTL_MS, World
 
 
@@ -64,7 +57,7 @@ def test_a_survivor_writes_its_lease_back_and_skips_only_to_the_fence(world):
     world.time += 50
     world.fail_over(1000)
     issue_for(world, 2 * TTL_MS)
-    assert survivor.generator.newest().source._events.counts["acquired"] == 1
+    assert survivor.generator.newest().source.lease.events.counts["acquired"] == 1
     assert 0 < world.furthest_ahead <= 51
 
 
@@ -106,7 +99,7 @@ def test_a_renewal_does_not_write_its_forgotten_lease_over_a_reservation(world):
     holder = world.processes[0]
     holder.beat()
     world.fail_over(1000)
-    world.pool.table.swap(None, reservation := Row(0, 0, RESERVED))
+    world.pool.table.swap(None, reservation := LeaseRow(0, 0, RESERVED))
     holder.beat()
     assert (world.pool.table.row(0), holder.lease.window) == (reservation, None)
 
@@ -115,7 +108,7 @@ def test_a_grant_is_not_used_if_the_layout_changed_meanwhile(world):
     table, process = world.pool.table, world.processes[0]
     header = table.header()
     process.link.fault = "pause before"
-    process.link.meanwhile = lambda: table.swap(header, replace(header, note="another"))
+    process.link.meanwhile = lambda: table.swap(header, header._replace(note="another"))
     process.beat()
     assert process.lease.window is None
 
@@ -123,10 +116,10 @@ def test_a_grant_is_not_used_if_the_layout_changed_meanwhile(world):
 def test_a_fence_that_is_more_than_a_ttl_away_is_refused(world):
     table, process = world.pool.table, world.processes[0]
     record = table.row(SERVER_ROW)
-    table.swap(record, replace(record, reserved_until=int(world.time) + 60_000))
+    table.swap(record, record._replace(reserved_until=int(world.time) + 60_000))
     process.beat()
     assert process.lease.window is None
-    assert "same" in process.generator.newest().source._failure
+    assert "same" in process.generator.newest().source.heartbeat.failure.message
 
 
 def test_a_reservation_starts_at_the_fence_and_ends_with_a_ttl_of_grace(world):
@@ -154,7 +147,7 @@ def test_a_release_gives_back_nothing_from_before_its_window(world):
 
 def test_a_lease_starts_after_ids_that_the_last_holder_dated_ahead(world):
     process, now = world.processes[0], int(world.time)
-    world.pool.table.swap(None, Row(0, now + 200, "", note=held_note(now - 1)))
+    world.pool.table.swap(None, LeaseRow(0, now + 200, "", note=ahead_note(now - 1)))
     process.beat()
     assert process.lease.window.start == now + 200
 
@@ -182,12 +175,12 @@ def test_a_renewal_that_arrives_late_is_not_lowered(world):
 
 
 def test_a_worker_id_that_has_rested_is_preferred():
-    rows = {0: Row(0, 999, ""), 1: Row(1, 0, "")}
+    rows = {0: LeaseRow(0, 999, ""), 1: LeaseRow(1, 0, "")}
     assert {choose_worker(range(2), rows, 1000, 300, Random(seed)) for seed in range(9)} == {1}
 
 
 def test_a_worker_id_that_is_spoken_for_far_ahead_cannot_be_reserved(world):
-    world.pool.table.swap(None, Row(0, int(world.time) + 10**7, ""))
+    world.pool.table.swap(None, LeaseRow(0, int(world.time) + 10**7, ""))
     with pytest.raises(Refused, match="a clock may have jumped"):
         world.pool.reserve(0, "")
 
@@ -211,10 +204,10 @@ def test_a_batch_begins_in_ticks_that_passed_unused_and_a_single_id_is_dated_now
             world.config.layout.decode(ids[0]).created_at.timestamp() * 1000
         )
 
-    ages = [age(process.generator.draw(wanted)) for wanted in (40, 36, 2)]
-    assert (ages, age(process.generator.draw(1))) == ([99, 98, 97], 0)
+    ages = [age(process.generator.take(wanted)) for wanted in (40, 36, 2)]
+    assert (ages, age(process.generator.take(1))) == ([99, 98, 97], 0)
     world.time += 3
-    assert age(process.generator.draw(4000)) == 2  # Never into a tick that it has used.
+    assert age(process.generator.take(4000)) == 2  # Never into a tick that it has used.
 
 
 def test_a_batch_never_begins_before_its_lease_was_taken(world):
@@ -226,5 +219,5 @@ def test_a_batch_never_begins_before_its_lease_was_taken(world):
     taken_at = int(world.time)
     later.beat()
     world.time += 5
-    first = world.config.layout.decode(later.generator.draw(4000)[0])
+    first = world.config.layout.decode(later.generator.take(4000)[0])
     assert taken_at <= round(first.created_at.timestamp() * 1000) < int(world.time)

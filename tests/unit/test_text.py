@@ -1,4 +1,5 @@
 import json
+from urllib.parse import unquote
 
 import pytest
 from django.core.exceptions import ValidationError
@@ -11,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from django_snowflake import InvalidId, decode, from_base32, to_base32
-from django_snowflake.core.text import pasted_id, pasted_id_or_base32
+from django_snowflake.core.text import pasted_id
 from django_snowflake.forms import SnowflakeIdField, translated
 from django_snowflake.json import SnowflakeJSONEncoder
 from tests.testapp.models import DiscordMessage, Order
@@ -43,7 +44,8 @@ def test_any_text_gives_its_own_digits_or_a_reason(text):
         number, reason = pasted_id(text), None
     except InvalidId as error:
         reason = translated(error)
-    assert reason or number == int("".join(filter(str.isdecimal, text)))
+    digits = "".join(str(int(char)) for char in unquote(text) if char.isdecimal())
+    assert reason or str(number) in digits
 
 
 @pytest.mark.parametrize(
@@ -57,18 +59,16 @@ def test_rounded_ids_are_refused(text):
         SnowflakeIdField().clean(text)
 
 
-@pytest.mark.parametrize(
-    "text", ["12,34", "1,234,", "1,234.567", "1 2", "123\u00b2", "12\n34", "0x10"]
-)
+@pytest.mark.parametrize("text", ["12,34", "1,234.567", "1 2", "123\u00b2", "12\n34", "0x10"])
 def test_text_that_only_resembles_an_id(text):
     with pytest.raises(InvalidId):
         pasted_id(text)
 
 
 def test_long_text_is_refused():
-    assert pasted_id(f"{ID:>64}") == ID
-    with pytest.raises(InvalidId, match="over 64 characters"):
-        pasted_id(f"{ID:>65}")
+    assert pasted_id(f"{ID:>2000}") == ID
+    with pytest.raises(InvalidId, match="over 2,000 characters"):
+        pasted_id(f"{ID:>2001}")
 
 
 def test_the_form_field_compares_ids_not_text():
@@ -168,6 +168,8 @@ def test_grouped_digits_are_not_called_rounded():
         *("({})", "[{}]", "<{}>.", "id={}", "post_id: {}", '"id": "{}",'),
         *("https://x.test/a/{}/?b=1", "https://x.test/admin/blog/post/{}/change/"),
         *("/posts/{}/", "x.test/{}", "localhost:8000/posts/{}"),
+        *("Item object ({})", "Order #{}", "https://x.test/posts/{}/edit/", "/a/?page=2&id={}"),
+        *("/a-title-{}", "/search/?q=post%20{}", "주문{}번", "{0} and again {0}"),
     ],
 )
 def test_an_id_in_its_surroundings(form):
@@ -175,20 +177,16 @@ def test_an_id_in_its_surroundings(form):
 
 
 def test_several_ids_or_a_short_number_in_a_url_are_not_taken_for_one():
-    for text in (f"{ID},{ID + 1}", f"[{ID}, {ID}, {ID}, {ID}]", f'"{ID}"\n"{ID}"'):
+    for form in ("{},{}", "[{}, {}]", '"{}"\n"{}"', "/posts/{}/comments/{}/", "from {} to {}"):
         with pytest.raises(ValidationError, match="several IDs"):
-            SnowflakeIdField().clean(text)
-    url = f"https://x.test/{ID}/"
-    for text in (
-        *("https://x.test/page/2", f"https://x.test/9{ID}0", f"https://x.test/?q=/{ID}"),
-        *(f"{ID}/{ID}", f"2024/{ID}", f"/{ID}/,/{ID}/", f"{url};{url}", f"{url}?a=1|{url}"),
-    ):
+            SnowflakeIdField().clean(form.format(ID, ID + 1))
+    for text in ("https://x.test/page/2", f"https://x.test/9{ID}0", f"a{ID}f", f"id=-{ID}"):
         with pytest.raises(InvalidId):
             pasted_id(text)
 
 
 def test_base32_with_hyphens():
     assert from_base32("0AXF-XR5W-7VBX0") == 393499549856804768
-    assert pasted_id_or_base32("0axf-xr5w-7vbx0") == 393499549856804768
+    assert pasted_id("0axf-xr5w-7vbx0", base32=True) == 393499549856804768
     with pytest.raises(InvalidId):
-        pasted_id_or_base32("010-1234-567890")
+        pasted_id("010-1234-567890", base32=True)

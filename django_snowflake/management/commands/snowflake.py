@@ -1,7 +1,8 @@
+import io
 import sys
-from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from functools import partial
+from typing import Any, TextIO
 
 from django.core.management import CommandError
 from django.template.defaultfilters import filesizeformat
@@ -10,14 +11,12 @@ from ... import conf
 from ...core.errors import InvalidId
 from ...core.layout import PRESETS, bits_of
 from ...core.text import is_blank
-from ...issuing.sources import layout_change
-from ...orm.pasting import pasted_key
+from ...public.paths import pasted_key
 from ...runtime import MAX_BATCH, next_ids
+from ...workers import layout_change
 from ..base import ActionCommand, AddAction, printable, timestamp
-from ..decoding import inputs
 
-Row = tuple[int, str, int, int, int]
-Batches = Iterator[list[Row]]
+MAX_LINE = 10_000
 
 # Nothing in it needs escaping, and json.dumps() is slow with an indent.
 _JSON_OBJECT = """\
@@ -84,54 +83,38 @@ class Command(ActionCommand):
     def do_decode(self, *, ids: list[str], layout: str | None, **options: Any) -> None:
         """Show the time, worker and sequence inside IDs."""
         chosen = PRESETS[layout] if layout else conf.get().layout
-        counts: Counter[str] = Counter()
-
-        def readable(kind: str, first: int, texts: list[str]) -> Iterator[Row]:
-            for number, text in enumerate(texts, first):
-                try:
-                    parts = chosen.decode(pasted_key(text))
-                except InvalidId as error:
-                    if kind == "Argument" or not is_blank(text):
-                        self.stderr.write(f"{kind} {number}: {printable(error)}")
-                        counts["refused"] += 1
-                else:
-                    time = timestamp(parts.created_at)
-                    yield parts.id, time, parts.worker_id, parts.sequence, parts.shard
-
-        def batches() -> Batches:
-            for kind, first, texts in inputs(ids, options.get("stdin", sys.stdin)):
-                if valid := list(readable(kind, first, texts)):
-                    counts["decoded"] += len(valid)
-                    yield valid
-                    self.stdout.flush()
-
-        if options["json"]:
-            self._stream_json(batches())
-        else:
-            self._stream_table(batches(), with_shard=bool(chosen.shard_bits))
-        if counts["refused"]:
-            raise CommandError(f"{counts['refused']} of {counts.total()} could not be decoded.")
-
-    def _stream_json(self, batches: Batches) -> None:
-        before = "[\n"
-        for rows in batches:
-            self.stdout.write(before + ",\n".join(_JSON_OBJECT % row for row in rows), ending="")
-            before = ",\n"
-        self.stdout.write("[]" if before == "[\n" else "\n]")
-
-    def _stream_table(self, batches: Batches, *, with_shard: bool) -> None:
+        stdin = options.get("stdin") or sys.stdin
+        if not ids and stdin.isatty():
+            raise CommandError("Give IDs as arguments, or pipe them in, one on each line.")
         # "%.0s" takes the shard and prints nothing.
-        line = "%-19s  %-24s  %-6s  " + ("%-8s  %s" if with_shard else "%s%.0s")
-        for number, rows in enumerate(batches):
-            if not number:
-                self.stdout.write(line % ("ID", "CREATED AT", "WORKER", "SEQUENCE", "SHARD"))
-            self.stdout.write("\n".join(line % row for row in rows))
+        line = "%-19s  %-24s  %-6s  " + ("%-8s  %s" if chosen.shard_bits else "%s%.0s")
+        decoded = refused = 0
+        for place, text in _texts_to_decode(ids or ["-"], stdin):
+            try:
+                parts = chosen.decode(pasted_key(text))
+            except InvalidId as error:
+                self.stderr.write(f"{place}: {printable(error)}")
+                refused += 1
+                continue
+            time = timestamp(parts.created_at)
+            row = parts.id, time, parts.worker_id, parts.sequence, parts.shard
+            if options["json"]:
+                self.stdout.write((",\n" if decoded else "[\n") + _JSON_OBJECT % row, ending="")
+            else:
+                if not decoded:
+                    self.stdout.write(line % ("ID", "CREATED AT", "WORKER", "SEQUENCE", "SHARD"))
+                self.stdout.write(line % row)
+            decoded += 1
+        if options["json"]:
+            self.stdout.write("\n]" if decoded else "[]")
+        if refused:
+            raise CommandError(f"{refused} of {decoded + refused} could not be decoded.")
 
     def do_doctor(self, *, ntp: list[str] | None, tolerance: float, **options: Any) -> None:
         """Try leases, tickets and shards, and compare the clocks. Fails if there is a problem."""
         if not 0 <= tolerance <= 86_400_000:
             raise CommandError("--tolerance must be from 0 to 86400000 ms.")
-        from ..doctor.report import examine  # The other actions start sooner without it.
+        from ...doctor.report import examine
 
         report = examine(ntp or [], tolerance)
         if options["json"]:
@@ -151,9 +134,9 @@ class Command(ActionCommand):
             write("\n")
             results = [(name, "yes" if works else "NO") for name, works in report["tried"].items()]
             self.write_table(("TRIED", "WORKS"), results)
-        for name, sign in report["signs"].items():
-            write(f"\nThe failover guard ({printable(name)}) goes by {sign['goes_by']}.")
-            write(f"That cannot see {sign['cannot_see']}.")
+        for name, evidence in report["signs"].items():
+            write(f"\nA failover ({printable(name)}) is noticed by {evidence['goes_by']}.")
+            write(f"That does not show {evidence['cannot_see']}.")
         if clocks["best"]:
             write("\n")
             rows = [
@@ -178,7 +161,8 @@ class Command(ActionCommand):
     def do_change_layout(self, *, noinput: bool, allow_lower_ids: bool, **options: Any) -> None:
         """Record the layout in the settings as the one in use. Stop every process first."""
         config = conf.get()
-        if (change := layout_change.plan(config)) is None:
+        change = layout_change.plan(config)
+        if change is None:
             self.stdout.write("No other layout is on record, so there is nothing to change.")
             return
         self.stdout.write(
@@ -203,7 +187,7 @@ class Command(ActionCommand):
         self, *, labels: list[str], database: str, plan: bool, cancel: bool, **options: Any
     ) -> None:
         """Widen 32-bit keys on PostgreSQL, while old code goes on writing."""
-        from ...widening import run  # The other actions start sooner without it.
+        from ...widening import run
 
         if cancel:
             if labels or plan:
@@ -245,3 +229,21 @@ class Command(ActionCommand):
 
 def _size(count: int) -> str:
     return filesizeformat(count).replace("\xa0", " ")
+
+
+def _texts_to_decode(arguments: list[str], stdin: TextIO) -> Iterator[tuple[str, str]]:
+    """Yield each argument, and for "-" each line of the input, with where it was found."""
+    for position, argument in enumerate(arguments, 1):
+        if argument != "-":
+            yield f"Argument {position}", argument
+            continue
+        if isinstance(stdin, io.TextIOWrapper):
+            stdin.reconfigure(errors="replace", newline=None)
+        for number, text in enumerate(iter(partial(stdin.readline, MAX_LINE + 1), ""), 1):
+            if len(text) > MAX_LINE:
+                raise CommandError(
+                    f"Line {number} has over {MAX_LINE:,} characters, so reading stops there. "
+                    "Give one ID on each line."
+                )
+            if text[0].isdigit() or not is_blank(text):
+                yield f"Line {number}", text.strip()

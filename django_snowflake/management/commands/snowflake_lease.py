@@ -1,26 +1,19 @@
-from argparse import SUPPRESS
 from typing import Any
 
-from django.core.management.base import CommandError, CommandParser
+from django.core.management.base import CommandError
 
 from ... import conf
-from ...issuing.db.connections import Database
-from ...issuing.leases.pool import open_pool, wait_until
-from ...issuing.leases.survey import holders
-from ...issuing.leases.table import COLUMNS, RESERVED, row_name, shard_row
+from ...db.connections import Database
+from ...workers.pool import holders, open_pool, wait_until
+from ...workers.table import RESERVED, LeaseTable, row_name, shard_row
 from ..base import ActionCommand, AddAction, printable
 
 
 class Command(ActionCommand):
     help = "Lists and manages the leases on worker IDs."
-    default_action = "list"
-
-    def add_arguments(self, parser: CommandParser) -> None:
-        super().add_arguments(parser)
-        _add_list_options(parser, default=False)
+    list_flags = {"--json": "list as JSON", "--all": "list free ones too"}
 
     def add_actions(self, add: AddAction) -> None:
-        _add_list_options(add("list"), default=SUPPRESS)
         reserve = add("reserve")
         reserve.add_argument("ids", metavar="ID", type=int, nargs="*", help="default: any free one")
         reserve.add_argument("--note", default="", help="who will use them")
@@ -60,7 +53,7 @@ class Command(ActionCommand):
             self.stdout.write(str(row.worker_id))
 
     def do_release(self, *, ids: list[int], shard: bool, force: bool, **options: object) -> None:
-        """End reservations, or make live holders move on to other worker IDs."""
+        """End reservations, or make live holders lease other worker IDs."""
         with open_pool() as pool:
             pool.table.header()
             for number in ids:
@@ -90,14 +83,9 @@ class Command(ActionCommand):
         """Create the lease table, for a site whose application role may not."""
         config = conf.get()
         if sql:
-            dialect = Database(config.lease_database, config.lease_timeout).dialect
-            self.stdout.write(f"{dialect.create_sql(config.lease_table, COLUMNS)};")
+            session_class = Database(config.lease_database).session_class
+            self.stdout.write(f"{LeaseTable.create_sql(session_class, config.lease_table)};")
             return
         with open_pool() as pool:
             pool.create_table()
         self.stdout.write(f"The lease table {config.lease_table} is ready.")
-
-
-def _add_list_options(parser: CommandParser, default: object) -> None:
-    parser.add_argument("--json", action="store_true", default=default, help="list as JSON")
-    parser.add_argument("--all", action="store_true", default=default, help="list free ones too")

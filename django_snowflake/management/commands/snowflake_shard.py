@@ -1,6 +1,4 @@
-from argparse import SUPPRESS
-
-from django.core.management.base import CommandError, CommandParser
+from django.core.management.base import CommandError
 from django.db import Error
 
 from ... import conf
@@ -13,14 +11,9 @@ from ..base import ActionCommand, AddAction, printable
 
 class Command(ActionCommand):
     help = "Lists, audits and moves shards."
-    default_action = "list"
-
-    def add_arguments(self, parser: CommandParser) -> None:
-        super().add_arguments(parser)
-        parser.add_argument("--json", action="store_true", help="list as JSON")
+    list_flags = {"--json": "list as JSON"}
 
     def add_actions(self, add: AddAction) -> None:
-        add("list").add_argument("--json", action="store_true", default=SUPPRESS, help="as JSON")
         add("audit")
         move = add("move")
         move.add_argument("shard", metavar="SHARD", type=int)
@@ -64,17 +57,14 @@ class Command(ActionCommand):
         try:
             Move(shard, to, report).run()
         except Error as error:
-            raise CommandError(f"{printable(error)} Mend that, and run the move again.") from error
+            raise CommandError(f"{printable(error)} Fix that, and run the move again.") from error
         report(f'Shard {shard} is in {to}. Map it there in SNOWFLAKE["SHARDS"], and deploy.')
 
     def do_init(self, *, sql: bool, **options: object) -> None:
         """Record the shards in each database, for a site whose application role may not."""
         if sql:
-            config = conf.get()
-            for alias in dict.fromkeys((*databases(), config.lease_database)):
-                database = record.RecordDatabase(alias, config.lease_timeout)
-                statement = database.create_sql(record.TABLE, record.COLUMNS, config.schema)
-                self.stdout.write(f"-- In {alias}:\n{statement};")
+            for alias in dict.fromkeys((*databases(), conf.get().lease_database)):
+                self.stdout.write(f"-- In {alias}:\n{record.ShardTable.init_sql(alias)};")
             return
         for alias in databases():
             record.require(alias, None)

@@ -1,10 +1,6 @@
-import re
-from argparse import SUPPRESS
-from collections.abc import Collection
-from difflib import get_close_matches
 from typing import Any
 
-from django.core.management.base import CommandError, CommandParser
+from django.core.management.base import CommandError
 from django.db import connections
 
 from ... import conf
@@ -13,22 +9,15 @@ from ...core.text import pasted_id
 from ...tickets import maintenance
 from ...tickets.issuing import check_name
 from ...tickets.stored import fields_by_sequence
-from ...tickets.table import COLUMNS, TABLE, TicketDatabase
+from ...tickets.table import TicketTable
 from ..base import ActionCommand, AddAction, printable
 
 
 class Command(ActionCommand):
     help = "Lists and manages the sequences on the ticket servers."
-    default_action = "list"
-
-    def add_arguments(self, parser: CommandParser) -> None:
-        super().add_arguments(parser)
-        parser.add_argument("--json", action="store_true", help="list as JSON")
+    list_flags = {"--json": "list as JSON"}
 
     def add_actions(self, add: AddAction) -> None:
-        add("list").add_argument(
-            "--json", action="store_true", default=SUPPRESS, help="list as JSON"
-        )
         sync = add("sync")
         sync.add_argument("names", metavar="SEQUENCE", nargs="*", help="default: every field's")
         sync.add_argument("--above", metavar="N", help="also take the named sequences past N")
@@ -46,8 +35,8 @@ class Command(ActionCommand):
         rows: list[dict[str, Any]] = []
         for alias in config.ticket_servers:
             try:
-                with TicketDatabase(alias, config.lease_timeout).table() as table:
-                    header, high_waters = table.header(), table.high_waters()
+                with TicketTable.open(alias) as table:
+                    header, last_numbers = table.header(), table.last_numbers()
             except WorkerUnavailable as error:
                 problems.append(printable(error))
                 continue
@@ -55,11 +44,11 @@ class Command(ActionCommand):
                 {
                     "sequence": name,
                     "server": alias,
-                    "offset": header.place.position if header else None,
-                    "step": header.place.count if header else None,
+                    "offset": header.position.number if header else None,
+                    "step": header.position.total if header else None,
                     "high_water": str(high_water),
                 }
-                for name, high_water in high_waters.items()
+                for name, high_water in last_numbers.items()
             ]
         rows.sort(key=lambda row: row["sequence"])
         if json:
@@ -81,7 +70,8 @@ class Command(ActionCommand):
             raise CommandError(printable(error)) from error
         if above is not None and not names:
             raise CommandError("--above needs the names of the sequences to advance.")
-        if above is None and (unused := set(names) - set(fields_by_sequence())):
+        unused = set(names) - set(fields_by_sequence())
+        if above is None and unused:
             raise CommandError(
                 f"No TicketField uses the sequence {min(unused)!r}. Check the name, or say how "
                 "far to advance it with --above N."
@@ -89,7 +79,8 @@ class Command(ActionCommand):
         known = maintenance.known_sequences(conf.get())
         unknown = [name for name in names if name not in known]
         for name in () if new else unknown:
-            if meant := _probably_meant(name, known):
+            meant = maintenance.probably_meant(name, known)
+            if meant:
                 raise CommandError(
                     f"There is no sequence {name!r}. Did you mean {meant!r}? To start a new "
                     "sequence, add --new. Nothing was changed."
@@ -100,13 +91,10 @@ class Command(ActionCommand):
         }
         moved = maintenance.advance(conf.get(), highest_values, create=above is not None)
         for name, highest in highest_values.items():
-            verb = (
-                "is a new sequence, and starts"
-                if name in unknown
-                else "now goes on"
-                if name in moved
-                else "already goes on"
-            )
+            if name in unknown:
+                verb = "is a new sequence, and starts"
+            else:
+                verb = "now goes on" if name in moved else "already goes on"
             self.stdout.write(f"{name} {verb} above {highest}.")
         if not highest_values:
             self.stdout.write("No model has a TicketField.")
@@ -131,22 +119,9 @@ class Command(ActionCommand):
         """Create the ticket tables, for a site whose application role may not."""
         config = conf.get()
         for alias in dict.fromkeys((*config.ticket_servers, config.lease_database)):
-            database = TicketDatabase(alias, config.lease_timeout)
             if sql:
-                self.stdout.write(
-                    f"-- In {alias}:\n{database.create_sql(TABLE, COLUMNS, config.schema)};"
-                )
+                self.stdout.write(f"-- In {alias}:\n{TicketTable.init_sql(alias)};")
                 continue
-            with database.table() as table:
+            with TicketTable.open(alias) as table:
                 table.create()
             self.stdout.write(f"The ticket table in {alias} is ready.")
-
-
-def _probably_meant(name: str, known: Collection[str]) -> str | None:
-    """A known sequence that `name` misspells, or of which it is a part, as "order" can be."""
-    # Names that differ only in their numbers, such as those of two years, are meant to differ.
-    series = re.sub(r"\d+", "0", name)
-    others = {each.lower(): each for each in sorted(known) if re.sub(r"\d+", "0", each) != series}
-    close = get_close_matches(name.lower(), others, n=1, cutoff=0.75)
-    close += [each for each in others if f".{name.lower()}." in f".{each}."]
-    return others[close[0]] if close else None

@@ -1,0 +1,63 @@
+"""MySQL and MariaDB, alone or in a Galera cluster."""
+
+import math
+
+from django import db
+from django.db.backends.utils import CursorWrapper
+
+from .session import ErrorKind, Session, Settings
+
+
+class MySQLSession(Session):
+    vendor = "mysql"
+    # UNIX_TIMESTAMP() would read its argument in the session's time zone.
+    now_sql = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) / 1000"
+    table_options = " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin"
+    error_codes = {
+        **dict.fromkeys((1020, 1213, 3101), ErrorKind.CONFLICT),
+        **dict.fromkeys((1021, 1114), ErrorKind.DISK_FULL),
+        **dict.fromkeys((1040, 1203, 1226), ErrorKind.NO_CONNECTION),
+        **dict.fromkeys((1044, 1142), ErrorKind.DENIED),
+        **dict.fromkeys((1290, 1792), ErrorKind.READ_ONLY),
+        1045: ErrorKind.PASSWORD,
+        1047: ErrorKind.NO_QUORUM,
+        1146: ErrorKind.NO_TABLE,
+    }
+    error_phrases = {"No space left": ErrorKind.DISK_FULL}
+
+    def __init__(self, cursor: CursorWrapper, timeout: float) -> None:
+        super().__init__(cursor, timeout)
+        found = self._show("VARIABLES", "wsrep_on", "server_uuid")
+        self.server_uuid, self.cluster_uuid = found.get("server_uuid", ""), ""
+        if found.get("wsrep_on") == "ON":
+            found = self._show("STATUS", "wsrep_ready", "wsrep_cluster_state_uuid")
+            if found["wsrep_ready"] != "ON":
+                raise db.OperationalError(1047, "this Galera node is not ready")
+            self.cluster_uuid = found["wsrep_cluster_state_uuid"]
+            # Otherwise a node may answer before it has applied what another one has committed.
+            self.execute("SET SESSION wsrep_sync_wait = 7")
+        # A table's times are shown in the session's zone. MySQL, which alone reads the comment,
+        # would also serve them from a cache that can be a day old.
+        self.execute(
+            "SET SESSION time_zone = '+00:00' /*!80003 , information_schema_stats_expiry = 0 */"
+        )
+
+    def _show(self, kind: str, *names: str) -> dict[str, str]:
+        """Read variables with SHOW, which gives no error on a server that lacks one."""
+        placeholders = ", ".join(["%s"] * len(names))
+        rows = self.read(f"SHOW {kind} WHERE Variable_name IN ({placeholders})", names)
+        return {row[0]: row[1] for row in rows}
+
+    @staticmethod
+    def private_settings(settings: Settings, timeout: float) -> Settings:
+        names = ("connect_timeout", "read_timeout", "write_timeout")
+        limits = dict.fromkeys(names, math.ceil(timeout))
+        return settings | {"OPTIONS": settings["OPTIONS"] | limits}
+
+    @classmethod
+    def quote(cls, table: str) -> str:
+        return super().quote(table).replace('"', "`")
+
+    @staticmethod
+    def error_code(error: BaseException) -> object:
+        return error.args[0] if error.args else None

@@ -1,0 +1,184 @@
+"""PostgreSQL. A role needs rights on our tables, and on no view or function of the server's."""
+
+import math
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from django.db import DatabaseError, OperationalError
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.utils import CursorWrapper
+
+from .. import conf
+from ..core.errors import Unreachable
+from ..core.forks import PerProcess
+from . import citus
+from .session import ErrorKind, Params, Session, Settings
+
+_COMMENT = "/* django_snowflake */"  # Tells our statements apart in pg_stat_activity.
+_QUEUES = 8  # At most this many of our commits wait for a synchronous standby at once.
+_queue = PerProcess(lambda: secrets.randbelow(_QUEUES))
+
+
+class PostgreSQLSession(Session):
+    vendor = "postgresql"
+    now_sql = "SELECT EXTRACT(EPOCH FROM clock_timestamp()) * 1000"
+    error_codes = {
+        "25006": ErrorKind.READ_ONLY,
+        "3F000": ErrorKind.NO_SCHEMA,
+        "40001": ErrorKind.CONFLICT,
+        "40P01": ErrorKind.CONFLICT,
+        "42501": ErrorKind.DENIED,
+        "42P01": ErrorKind.NO_TABLE,
+        "53100": ErrorKind.DISK_FULL,
+    }
+    error_phrases = {
+        "authentication failed": ErrorKind.PASSWORD,
+        "no password supplied": ErrorKind.PASSWORD,
+        "too many clients": ErrorKind.NO_CONNECTION,
+        "too many connections": ErrorKind.NO_CONNECTION,
+        "remaining connection slots": ErrorKind.NO_CONNECTION,
+        "max_client_conn": ErrorKind.NO_CONNECTION,
+    }
+
+    def __init__(self, cursor: CursorWrapper, timeout: float) -> None:
+        super().__init__(cursor, timeout)
+        ((self._standbys, self.has_citus),) = self.read(
+            "SELECT current_setting('synchronous_standby_names', true), "
+            "to_regclass('pg_catalog.pg_dist_local_group') IS NOT NULL"
+        )
+        self._on_worker = self.has_citus and citus.is_worker(self)
+
+    @staticmethod
+    def private_settings(settings: Settings, timeout: float) -> Settings:
+        options = {"pool": None, "server_side_binding": False, "prepare_threshold": None}
+        options = settings["OPTIONS"] | options | {"connect_timeout": max(2, math.ceil(timeout))}
+        options.pop("cursor_factory", None)
+        return settings | {"OPTIONS": options}
+
+    @classmethod
+    @contextmanager
+    def connect(
+        cls, wrapper: BaseDatabaseWrapper, params: Settings, timeout: float
+    ) -> Iterator[None]:
+        with super().connect(wrapper, params, timeout), _read_timeout(wrapper, timeout):
+            yield
+
+    @classmethod
+    def quote(cls, table: str) -> str:
+        # Without a schema, clients with different search_paths would each create a table.
+        return super().quote(table if "." in table else f"public.{table}")
+
+    @staticmethod
+    def error_code(error: BaseException) -> object:
+        cause = error.__cause__ or error
+        return getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None)
+
+    def qualified_name(self, table: str) -> str:
+        """Use a table that exists where it is, since a second one would start from nothing."""
+        schema = conf.get().schema
+        try:
+            found = self.read_text(
+                "SELECT nspname FROM pg_namespace n LEFT JOIN pg_class c ON relnamespace = n.oid "
+                f"AND relname = '{table}' AND relkind = 'r' "
+                "AND (nspname = 'public' OR has_table_privilege(c.oid, 'UPDATE')) "
+                f"WHERE c.oid IS NOT NULL OR nspname = '{schema}' "
+                f"ORDER BY c.oid IS NULL, nspname <> '{schema}', nspname <> 'public', 1 LIMIT 1"
+            )
+        except DatabaseError as error:
+            if self.error_kind(error) is not ErrorKind.DENIED:
+                raise
+            found = "public" if self.has_table(table) else schema
+        return f"{found or 'public'}.{table}"
+
+    def open_table(self, table: str) -> None:
+        if self._on_worker:
+            citus.open_table(self, self.quote(table))
+
+    def create_table(self, table: str, sql: str) -> None:
+        if self._on_worker:
+            citus.share(self, self.quote(table), sql)
+        else:
+            self.write(sql)
+
+    def read_text(self, query: str) -> str:
+        """Return a query's one value, or "". With Citus, the coordinator is asked."""
+        if self._on_worker:
+            return citus.on_coordinator(self, query)
+        return "".join(text for (text,) in self.read(query))
+
+    def write(self, sql: str, params: Params = ()) -> bool:
+        if self._on_worker:
+            citus.check_durable(self)
+        if not self._standbys:
+            return super().write(sql, params)
+        # A commit waits for a synchronous standby for ever, and keeps its locks and its connection
+        # meanwhile. A wait for a lock does time out, so further tries cannot use up the server.
+        queue = f"SELECT pg_advisory_xact_lock(1936617336, {_queue.get()}); "
+        began = time.monotonic()
+        try:
+            return super().write(queue + sql, params)
+        except OperationalError as error:
+            if time.monotonic() < began + 0.9 * self.timeout:
+                raise
+            raise Unreachable(
+                f"The database {self.alias!r} did not commit within {self.timeout:g} s. Its "
+                f"commits wait for a synchronous standby ({self._standbys}). If that is down, "
+                "bring it back, or take it out of synchronous_standby_names."
+            ) from error
+
+    def _send(self, sql: str, params: Params) -> None:
+        # The settings and the statement go in one message, which PostgreSQL runs as one
+        # transaction. So a client that is paused holds no lock, and no setting is left behind on
+        # a connection that pgbouncer gives to somebody else.
+        cursor = self._cursor
+        setup = (
+            f"{_COMMENT} SET LOCAL synchronous_commit = on; "
+            f"SET LOCAL statement_timeout = {math.ceil(self.timeout * 1000)}; "
+        )
+        if role := cursor.db.settings_dict["OPTIONS"].get("assume_role"):
+            setup, params = setup + "SET LOCAL ROLE %s; ", [role, *params]
+        cursor.execute(setup + sql, params)
+        if cursor.db.Database.__name__ == "psycopg":  # psycopg2 is at the last result already.
+            while cursor.nextset():
+                pass
+
+
+@contextmanager
+def _read_timeout(wrapper: BaseDatabaseWrapper, timeout: float) -> Iterator[None]:
+    """Hang up on a server that does not answer in time, since the drivers have no such timeout."""
+    deadline: float | None = None
+    done = threading.Event()
+
+    def timed(execute: Callable[..., object], *args: object) -> object:
+        nonlocal deadline
+        deadline = time.monotonic() + timeout
+        try:
+            return execute(*args)
+        finally:
+            deadline = None
+
+    def watch() -> None:
+        pause = timeout
+        while not done.wait(pause):
+            now = time.monotonic()
+            if (pause := (deadline or now + timeout) - now) <= 0:
+                with suppress(OSError):
+                    line.shutdown(socket.SHUT_RDWR)
+                return
+
+    # The driver may close its socket, whose number could then be reused. A duplicate stays ours.
+    with socket.socket(fileno=socket.dup(wrapper.connection.fileno())) as line:
+        watchdog = threading.Thread(target=watch, daemon=True)
+        with suppress(RuntimeError):  # Python 3.12 starts no thread during exit.
+            watchdog.start()
+        try:
+            with wrapper.execute_wrapper(timed):
+                yield
+        finally:
+            done.set()
+            if watchdog.is_alive():
+                watchdog.join()

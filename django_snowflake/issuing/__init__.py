@@ -1,1 +1,0 @@
-"""Where a process gets its IDs from: leases, the state file or memory, and what those need."""

@@ -1,1 +1,0 @@
-"""Private connections to a project's databases, for leases, tickets and the doctor."""

@@ -1,1 +1,0 @@
-"""Background threads, and the ways in which a process ends."""

@@ -1,1 +1,0 @@
-"""The sources that hand blocks of IDs to the generator."""

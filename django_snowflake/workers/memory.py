@@ -1,0 +1,141 @@
+"""Issuing IDs with no lease: in a project's test run, and for a database that is in memory."""
+
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from types import FrameType
+
+from django.db import connections
+
+from ..core.clock import MONOTONIC, Clock
+from ..core.generator import Block, NotYet, Source, tick_block
+from ..core.layout import Layout, bits_of
+
+
+class PrivateSource(Source):
+    """For an in-memory database: a worker ID without a lease."""
+
+    def __init__(self, layout: Layout, worker_id: int) -> None:
+        self.worker_id: int = worker_id
+        self._bits = bits_of(layout)
+        self._clock: Clock | None = None
+
+    def next_block(self, last: Block, wanted: int) -> Block:
+        bits, monotonic = self._bits, MONOTONIC()
+        clock = self._clock or Clock(monotonic, last.until)
+        self._clock = clock = clock.corrected(monotonic, time.time() * 1000)
+        start = bits.tick_start(clock.time)
+        if start < last.until:
+            raise NotYet(min(last.until - clock.time, bits.tick_ms) / 1000)
+        deadline = monotonic + (start + bits.tick_ms - clock.time) / 1000
+        first = bits.first_sequence()
+        return tick_block(self, bits, start, self.worker_id, first, bits.capacity, deadline)
+
+
+class UsedTicks:
+    """The next free sequence number of each tick that a test has issued IDs in."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.next_free: dict[int, int] = {}
+
+
+class TestSource(Source):
+    """For a user's tests: follows a frozen or travelling clock, and never sleeps."""
+
+    def __init__(self, layout: Layout, worker_id: int, used: UsedTicks) -> None:
+        self.worker_id: int = worker_id
+        self._bits = bits_of(layout)
+        self._used = used
+        self._spill = (0, 0)  # A range of ticks that are known to be used up.
+
+    def next_block(self, last: Block, wanted: int) -> Block:
+        bits, next_free = self._bits, self._used.next_free
+        # Rounded, because clock fakes pass through floats. A test that travels to before the
+        # epoch for reasons of its own should not fail for want of an ID.
+        now = bits.tick_start(max(round(time.time() * 1e6) // 1000, bits.first_dated_at))
+        with self._used.lock:
+            start = self._spill[1] if self._spill[0] <= now <= self._spill[1] else now
+            while (first := next_free.setdefault(start, bits.first_sequence())) >= bits.capacity:
+                start += bits.tick_ms
+            next_free[start] = stop = min(first + wanted, bits.capacity)
+            self._spill = (now, start)
+        # Expired from the start, so that the next ID looks at the clock again.
+        block = tick_block(self, bits, start, self.worker_id, first, stop, float("-inf"))
+        block.until = 0  # A source that follows need not wait for a faked time.
+        return block
+
+
+class RepeatableSource(Source):
+    """For a user's snapshot tests: the same IDs on each run, whatever the clock says."""
+
+    def __init__(self, layout: Layout, positions: Iterator[int]) -> None:
+        self._bits = bits = bits_of(layout)
+        self._positions = positions
+        self.worker_id: int = bits.backdating_worker
+        # A day into 2025, or into the layout, is late enough for the IDs to have their usual size.
+        self._start = bits.tick_start(max(bits.epoch, 1_735_689_600_000) + 86_400_000)
+
+    def next_block(self, last: Block, wanted: int) -> Block:
+        bits = self._bits
+        tick, sequence = divmod(next(self._positions), bits.capacity)
+        start = self._start + tick * bits.tick_ms
+        block = tick_block(self, bits, start, self.worker_id, sequence, sequence + 1, float("-inf"))
+        block.until = 0
+        return block
+
+
+_RUNNERS = ("_pytest.", "django.test.runner", "unittest.")
+
+real_workers_wanted = 0  # How many django_snowflake.testing.real_workers() are open.
+repeating: Iterator[int] | None = None  # Counts the IDs of an open repeatable_ids().
+tickets: Counter[str] = Counter()  # The last number of each sequence that is kept in memory.
+_configured_names: dict[str, object] = {}
+_set_up_by_runner: object = None
+_test_state: Mapping[str, object] | None = None  # A live view of the class that Django keeps it in.
+
+
+def note_database_names() -> None:
+    """Remember the names at start-up, before a test runner can have replaced them."""
+    for alias, entry in connections.settings.items():
+        _configured_names.setdefault(alias, entry["NAME"])
+
+
+def under_test() -> bool:
+    """Return True in a test run. Each tick asks, so the usual answer takes few steps."""
+    global _set_up_by_runner, _test_state  # noqa: PLW0603
+    if _test_state is None:
+        # Not mail.outbox, which the locmem e-mail backend sets in production too.
+        if "django.test.utils" not in sys.modules:
+            return False
+        state = getattr(sys.modules["django.test.utils"], "_TestState", None)
+        if state is None:
+            return False
+        _test_state = vars(state)
+    environment = _test_state["saved_data"] if "saved_data" in _test_state else None  # noqa: SIM401
+    if environment is None or real_workers_wanted:
+        return False
+    # Django's tutorial has people set up the test environment in a shell, on their live database.
+    if environment is not _set_up_by_runner:
+        if not _runner_is_running():
+            return _has_only_test_databases()
+        _set_up_by_runner = environment
+    return True
+
+
+def _runner_is_running() -> bool:
+    main = sys._current_frames().get(threading.main_thread().ident or 0)
+    frame: FrameType | None
+    for frame in (sys._getframe(), main):
+        while frame:
+            if str(frame.f_globals.get("__name__")).startswith(_RUNNERS):
+                return True
+            frame = frame.f_back  # noqa: PLW2901
+    return False
+
+
+def _has_only_test_databases() -> bool:
+    entries = connections.settings.items()
+    return all(_configured_names.get(alias, e["NAME"]) != e["NAME"] for alias, e in entries)
