@@ -14,7 +14,7 @@ MANAGE = $(BIN)/python example_project/manage.py
 
 demo: $(VENV)/.demo
 	$(MANAGE) migrate --verbosity 0
-	$(MANAGE) demo
+	$(MANAGE) demo --port $(PORT)
 	$(MANAGE) runserver 127.0.0.1:$(PORT)
 
 test: $(VENV)/.test

@@ -21,6 +21,7 @@ PARTS = [
     "js53",
     "storage",
     "leases",
+    "crowding",
     "backdating",
     "widening",
     "public",

@@ -5,13 +5,14 @@ from types import ModuleType
 
 from django.apps import AppConfig, apps
 from django.core import checks
-from django.db.models.signals import post_migrate, pre_migrate
+from django.db.models.signals import class_prepared, post_migrate, pre_migrate
 
 from . import adapters, conf, converters, patches
 from .checks import columns, configuration
 from .orm import migrate
 from .orm.paths import id_field
 from .public.paths import public_field
+from .widening.fields import widen_fields
 from .workers.checks import check_lease_database, check_recorded_layout, check_time_left
 from .workers.memory import note_database_names
 
@@ -23,12 +24,13 @@ class SnowflakeConfig(AppConfig):
     def __init__(self, app_name: str, app_module: ModuleType | None) -> None:
         super().__init__(app_name, app_module)
         converters.install()  # Another app may load the URLs before ready() is called here.
+        class_prepared.connect(widen_fields)  # The models are loaded before ready(), too.
 
     def ready(self) -> None:
         note_database_names()
         for check in (
             configuration.check_settings,
-            configuration.check_keep_counting,
+            configuration.check_labels,
             configuration.check_worker_bits,
             configuration.check_bulk_packages,
             configuration.check_name_clash,
@@ -47,7 +49,7 @@ class SnowflakeConfig(AppConfig):
         pre_migrate.connect(migrate.start_reporting, sender=self)
         post_migrate.connect(migrate.stop_reporting, sender=self)
         post_migrate.connect(migrate.restart_counters, sender=self)
-        post_migrate.connect(columns.report_after_migrating, sender=self)
+        post_migrate.connect(columns.after_migrating, sender=self)
 
         # An optional part is imported only by a project that uses it.
         models = apps.get_models()

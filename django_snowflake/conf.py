@@ -34,6 +34,7 @@ class Config:
     state_dir: Path | None
     drf_string_ids: bool | None  # None leaves it to the size of each layout's IDs.
     keep_counting: Mapping[str, str]  # The name of Django's field, for an app or a model.
+    widen: tuple[str, ...]  # Labels of fields, with the model's name in lower case.
     shards: tuple[str, ...]  # The database alias of each logical shard.
     ticket_servers: tuple[str, ...]
     ticket_block: int
@@ -48,6 +49,16 @@ class Config:
     @property
     def state_file(self) -> Path:
         return Path(self.state_dir or "", f"worker-{self.worker_id}.state")
+
+    @property
+    def leased_ids(self) -> Sequence[int]:
+        """Return the worker IDs of the pool that are given out on leases."""
+        return self.lease_pool[: len(self.lease_pool) - len(self.lease_pool) // 8]
+
+    @property
+    def shared_ids(self) -> Sequence[int]:
+        """Return the last eighth of the pool, from which processes without a lease borrow."""
+        return self.lease_pool[len(self.leased_ids) :]
 
     @cached_property
     def shards_by_database(self) -> dict[str, frozenset[int]]:
@@ -73,6 +84,7 @@ _HINTS = {
     "STATE_DIR": "Give an absolute path on a local disk.",
     "DRF_STRING_IDS": "Give True or False.",
     "KEEP_COUNTING": 'Give each app or model the key that it has, as in {"shop": "AutoField"}.',
+    "WIDEN": 'List fields, as in ["taggit.TaggedItem.object_id"].',
     "SHARDS": 'Map every shard from 0 up to one database, as in {"0-499": "a", "500-999": "b"}.',
     "TICKET_SERVERS": "List 1 to 16 keys of DATABASES.",
     "TICKET_BLOCK": "Give a number from 1 to 1000000000.",
@@ -152,6 +164,7 @@ def read() -> tuple[Config, list[Problem]]:
         state_dir=value("STATE_DIR", None, _folder),
         drf_string_ids=value("DRF_STRING_IDS", None, _switch),
         keep_counting=value("KEEP_COUNTING", {}, _counters),
+        widen=value("WIDEN", (), _field_labels),
         shards=value("SHARDS", (), _shards, chosen),
         ticket_servers=value("TICKET_SERVERS", (lease_database,), _aliases),
         ticket_block=ticket_block,
@@ -249,6 +262,25 @@ def _counters(raw: object) -> dict[str, str]:
     return counters
 
 
+def _field_labels(raw: object) -> tuple[str, ...]:
+    labels = []
+    for label in _strings(raw):
+        if label.count(".") != 2:
+            raise ValueError(f"{label!r} is not app_label.Model.field")
+        app_label, model_name, field_name = label.split(".")
+        labels.append(f"{app_label}.{model_name.lower()}.{field_name}")
+    return tuple(labels)
+
+
+def _strings(raw: object) -> list[str]:
+    """Read a list, or text with commas. No message here may quote it, since it may be secret."""
+    raw = raw.split(",") if isinstance(raw, str) else raw
+    # A set is refused, because its order differs between processes.
+    if not isinstance(raw, list | tuple) or not all(isinstance(each, str) for each in raw):
+        raise ValueError("it is not a list of strings")
+    return [each.strip() for each in raw if each.strip()]
+
+
 def _seconds(raw: str | float) -> float:
     if isinstance(raw, bool) or not 0.1 <= float(raw) <= 86400:
         raise ValueError(f"{raw!r} is not from 0.1 to 86400 seconds")
@@ -262,27 +294,19 @@ def _alias(raw: object) -> str:
 
 
 def _aliases(raw: object) -> tuple[str, ...]:
-    if isinstance(raw, str):
-        raw = [name.strip() for name in raw.split(",") if name.strip()]
-    if not isinstance(raw, list | tuple):  # A set's order differs between processes.
-        raise ValueError(f"{raw!r} is not a list")
-    if not 0 < len(raw) <= 16:
-        raise ValueError(f"it names {len(raw)} databases")
-    if len(set(raw)) < len(raw):
+    aliases = _strings(raw)
+    if not 0 < len(aliases) <= 16:
+        raise ValueError(f"it names {len(aliases)} databases")
+    if len(set(aliases)) < len(aliases):
         raise ValueError("it names a database twice")
-    return tuple(map(_alias, raw))
+    return tuple(map(_alias, aliases))
 
 
 def _secrets(raw: object) -> tuple[bytes, ...]:
-    """Read the secrets. No message here may quote one."""
-    if isinstance(raw, str):
-        raw = [part for part in raw.split(",") if part.strip()]
-    if not isinstance(raw, list | tuple) or not all(isinstance(each, str) for each in raw):
-        raise ValueError("it is not a list of strings")
-    for position, secret in enumerate(raw, 1):
-        if len(secret.strip()) < 32 or not secret.strip().isprintable():
+    for position, secret in enumerate(_strings(raw), 1):
+        if len(secret) < 32 or not secret.isprintable():
             raise ValueError(f"secret {position} is not printable text of at least 32 characters")
-    return tuple(secret.strip().encode() for secret in raw)
+    return tuple(secret.encode() for secret in _strings(raw))
 
 
 def _table(raw: str) -> str:

@@ -1,12 +1,16 @@
 """The model fields."""
 
 from collections.abc import Callable
+from functools import cache
+from inspect import unwrap
 from typing import Any
 
 from django.apps import apps
 from django.core import checks
 from django.db import models
 from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.models.fields import AutoFieldMeta
+from django.db.models.query_utils import class_or_instance_method
 from django.utils.functional import cached_property
 from django.utils.translation import gettext_lazy as _
 
@@ -56,8 +60,8 @@ class TimeOrderedField(IdField[Set, Get]):
         fields = (field for model in apps.get_models() for field in model._meta.local_fields)
         first: object = next((f for f in fields if type(f) is type(self)), self)
         error = checks.Error(
-            f"{type(self).__name__} needs the app django_snowflake, which keeps IDs exact in DRF "
-            "and checks that the project's columns can hold them.",
+            f"{type(self).__qualname__} needs the app django_snowflake, which keeps IDs exact in "
+            "DRF and checks that the project's columns can hold them.",
             hint='Add "django_snowflake" to INSTALLED_APPS.',
             id="django_snowflake.E003",
         )
@@ -106,8 +110,25 @@ class SnowflakeField(TimeOrderedField[Set, Get], EarlyIdField[Set, Get]):
         return name, path, args, kwargs
 
 
-class SnowflakeAutoField(TimeOrderedField[Set, Get], models.BigAutoField):
+class _PassesForBigAutoField(AutoFieldMeta):
+    """Lets other packages find the field in their tables, which have Django's classes as keys."""
+
+    def __eq__(cls, other: object) -> bool:
+        return cls is other or (other is models.BigAutoField and cls.__module__ == __name__)
+
+    def __hash__(cls) -> int:
+        return type.__hash__(models.BigAutoField if cls.__module__ == __name__ else cls)
+
+
+class SnowflakeAutoField(
+    TimeOrderedField[Set, Get], models.BigAutoField, metaclass=_PassesForBigAutoField
+):
     """A BigAutoField whose values are snowflakes, issued as each row is inserted."""
+
+    # Django caches the lookups by class, and its cache would mix ours up with BigAutoField's.
+    _lookups: Any = cache(unwrap(models.Field.get_class_lookups))
+    get_class_lookups: Any = classmethod(_lookups)
+    get_lookups: Any = class_or_instance_method(_lookups, models.Field.get_instance_lookups)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **{"primary_key": True} | kwargs)
@@ -162,6 +183,9 @@ class SnowflakeAutoField(TimeOrderedField[Set, Get], models.BigAutoField):
         number = super().to_python(value)
         # A form or a fixture must not turn a rounded ID into an exact-looking one.
         return value if isinstance(value, float) and abs(number) > MAX_SAFE_INTEGER else number
+
+
+SnowflakeAutoField.__name__ = "BigAutoField"  # Some tables have the names of classes as keys.
 
 
 def snowflake_field(field: object) -> TimeOrderedField | None:

@@ -6,7 +6,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from django.core.exceptions import ImproperlyConfigured
 from django.core.signals import setting_changed
@@ -14,7 +14,7 @@ from django.dispatch import receiver
 
 from . import conf
 from .core.forks import PerProcess
-from .core.generator import Block, Generator, NotYet, Source, fast_path, retry_until_ready
+from .core.generator import Block, Generator, Mode, NotYet, Source, fast_path, retry_until_ready
 from .core.layout import DecodedId, Layout, as_layout, bits_of
 from .core.text import as_integer
 from .db.connections import Database, only_in_memory
@@ -169,7 +169,7 @@ def decode(value: int | str, layout: Layout | str | None = None) -> DecodedId:
 class Status:
     """How this process issues IDs. The counters run from its start."""
 
-    mode: Literal["idle", "leased", "fixed", "memory"]
+    mode: Mode
     worker_id: int | None
     seconds_left: float | None
     clock_offset_ms: float | None

@@ -2,10 +2,18 @@
 
 from django.dispatch import Signal
 
-__all__ = ["clock_corrected", "lease_acquired", "lease_lost", "lease_released", "lease_renewed"]
+__all__ = [
+    "clock_corrected",
+    "lease_acquired",
+    "lease_lost",
+    "lease_released",
+    "lease_renewed",
+    "ticks_borrowed",
+]
 
 lease_acquired = Signal()  # worker_id, expires_at
 lease_renewed = Signal()  # worker_id, expires_at
 lease_lost = Signal()  # worker_id, reason
 lease_released = Signal()  # worker_id
+ticks_borrowed = Signal()  # worker_id, ticks
 clock_corrected = Signal()  # correction_ms

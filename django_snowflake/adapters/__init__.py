@@ -8,8 +8,9 @@ from typing import Any
 
 # A module of another library, and the function of ours that adds our fields to its tables.
 ADAPTERS = {
-    "graphene_django.converter": "graphql:add_graphene_types",
-    "strawberry_django.fields.types": "graphql:add_strawberry_types",
+    "drf_yasg.inspectors.field": "schemas:add_yasg_types",
+    "graphene_django.converter": "schemas:add_graphene_types",
+    "strawberry_django.fields.types": "schemas:add_strawberry_types",
 }
 
 

@@ -23,7 +23,7 @@ from ..core.errors import InvalidId, WorkerUnavailable
 from ..core.layout import DecodedId, bits_of, name_of, years_left
 from ..forms import translated
 from ..public.paths import pasted_key
-from ..workers.pool import STATES, count_states, holders, open_pool
+from ..workers.pool import STATES, count_states, crowding, holders, open_pool
 from ..workers.table import State
 
 Permission = Callable[[HttpRequest], bool]
@@ -33,6 +33,7 @@ PAGE_SIZE = 100
 LABELS = {
     "active": pgettext_lazy("state of a worker ID", "active"),
     "reserved": pgettext_lazy("state of a worker ID", "reserved"),
+    "shared": pgettext_lazy("state of a worker ID", "shared"),
     "draining": pgettext_lazy("state of a worker ID", "draining"),
     "expired": pgettext_lazy("state of a worker ID", "expired"),
     "free": pgettext_lazy("state of a worker ID", "free"),
@@ -125,6 +126,7 @@ def _pool_context(request: HttpRequest, config: conf.Config) -> dict[str, object
     with open_pool(config) as table_pool:
         table_pool.table.check_layout(config.layout)
         now, rows = table_pool.now(), table_pool.table.rows()
+    crowded = crowding(config, rows, now)
     pool, chosen = config.lease_pool, RangeForm(request.GET)
     if chosen.is_valid():
         first, last = chosen.cleaned_data["first"], chosen.cleaned_data["last"]
@@ -136,6 +138,7 @@ def _pool_context(request: HttpRequest, config: conf.Config) -> dict[str, object
     cells = grid(pool, {holder.worker_id: holder.state for holder in held})
     return {
         "now": to_datetime(now),
+        "crowded": crowded,
         "chosen": chosen.cleaned_data if chosen.is_valid() else None,
         "counts": [(state, LABELS[state], n) for state, n in count_states(pool, held).items()],
         "grid": [[(cell, LABELS[cell.state]) for cell in row] for row in cells],

@@ -1,7 +1,9 @@
 """Finding the columns that a snowflake would overflow."""
 
+import json
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -12,33 +14,139 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.migrations.executor import MigrationExecutor
 from django.utils.text import camel_case_to_spaces
 
+from .. import conf
 from ..db.connections import SESSIONS
 from ..db.session import ErrorKind, Session
 from ..fields import snowflake_field, snowflake_key
 from ..orm.fields import AnyField
 from ..orm.paths import MAX_DIGITS, generic_keys, id_field, is_narrow
-from .summary import KEEP_COUNTING, NAMES_SHOWN, summary
-
-_WIDER = "a BigIntegerField, or a PositiveBigIntegerField if it is positive now"
+from ..widening.fields import Widened, can_widen, is_small, widen_column
+from .summary import NAMES_SHOWN, summary
 
 
 def check_generic_keys(**kwargs: object) -> list[CheckMessage]:
     keyed = [model for model in apps.get_models() if id_field(model._meta.pk)]
-    return summary(
-        "django_snowflake.W003",
+    narrow = [
+        object_id
+        for model, _, object_id in generic_keys()
+        if keyed
+        and is_narrow(object_id)
+        # Only a model that declares a tag manager can be in a table of taggit's.
+        and (not hasattr(model, "tags_for") or _declaring(keyed, model))
+    ]
+    cause = (
         "These columns of generic relations are narrower than 64 bits. On SQLite they take a "
-        "snowflake ID, but on other databases they overflow",
-        (
-            object_id
-            for model, _, object_id in generic_keys()
-            if keyed
-            and is_narrow(object_id)
-            # Only a model that declares a tag manager can be in a table of taggit's.
-            and (not hasattr(model, "tags_for") or _declaring(keyed, model))
-        ),
-        f"Make each {_WIDER}. For django-taggit, give TaggableManager a `through` model "
-        f"that has one. {KEEP_COUNTING}",
+        "snowflake ID, but on other databases they overflow"
     )
+    return summary("django_snowflake.W003", cause, narrow, _how_to_widen_fields(narrow))
+
+
+def check_plain_columns(**kwargs: object) -> list[CheckMessage]:
+    """Warn of a narrow integer whose name, such as offer_id, says that it holds our keys."""
+    key_name, generic = key_name_pattern(), [object_id for _, _, object_id in generic_keys()]
+    narrow = [
+        field
+        for model in apps.get_models()
+        for field in model._meta.local_fields
+        if can_widen(field) and is_narrow(field) and field not in generic
+        if key_name and key_name.fullmatch(field.name)
+    ]
+    cause = "These columns are narrower than 64 bits, and by their names they hold snowflake IDs"
+    return summary("django_snowflake.W006", cause, narrow, _how_to_widen_fields(narrow))
+
+
+def key_name_pattern() -> re.Pattern[str] | None:
+    """Return a pattern for names such as offer_id or object_pks, if any model has a snowflake."""
+    everything = apps.get_models()
+    keyed = [model.__name__ for model in everything if snowflake_key(model)]
+    names = {word for name in keyed for word in (name.lower(), *camel_case_to_spaces(name).split())}
+    names |= {"object"} | {
+        field.name
+        for model in everything
+        for field in model._meta.local_fields
+        if field.is_relation and snowflake_field(field) and not field.auto_created
+    }
+    return re.compile(rf"(.*_)?({'|'.join(map(re.escape, names))})_(id|pk)s?") if keyed else None
+
+
+def check_real_columns(
+    databases: Sequence[str] | None = None, **kwargs: object
+) -> list[CheckMessage]:
+    """Ask the database, since some packages' migrations change with DEFAULT_AUTO_FIELD."""
+    messages: list[CheckMessage] = []
+    for alias in databases or ():
+        found = list(_too_narrow(connections[alias]))
+        declared = [field for field in found if is_narrow(field)]
+        where = f"These columns in the database {alias!r}"
+        messages += summary(
+            "django_snowflake.E010",
+            f"{where} point to rows with snowflake IDs, but their models give them fewer than 64 "
+            "bits, so Django would not store or not find such an ID",
+            map(column_name, declared),
+            _how_to_widen_fields(declared),
+        )
+        stored = [field for field in found if field not in declared]
+        # An error would stop the very `migrate` that widens the column.
+        is_pending = bool(stored) and _has_pending_migrations(connections[alias])
+        can_wait = all(_can_wait(field, alias, is_pending=is_pending) for field in stored)
+        messages += summary(
+            "django_snowflake.W007" if can_wait else "django_snowflake.E010",
+            f"{where} are narrower than 64 bits, and would overflow with a snowflake ID",
+            map(column_name, stored),
+            _how_to_widen_columns(stored, connections[alias]),
+        )
+    return messages
+
+
+def _can_wait(field: AnyField, alias: str, *, is_pending: bool) -> bool:
+    """Return True if `migrate` may yet widen a column, or no snowflake can reach it so far."""
+    if isinstance(field, Widened):
+        return is_small(field, alias) or not any(map(snowflake_key, apps.get_models()))
+    # A key that is in use must not get snowflakes in the same deploy that widens it.
+    return is_pending and not (
+        field.primary_key and field.model._base_manager.using(alias).exists()
+    )
+
+
+def _has_pending_migrations(connection: BaseDatabaseWrapper) -> bool:
+    executor = MigrationExecutor(connection)
+    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+
+
+def after_migrating(*, using: str, plan: object = None, **kwargs: object) -> None:
+    """Widen the small tables that WIDEN names, and check the columns that are new."""
+    for field in list(_too_narrow(connections[using])) if conf.get().widen else ():
+        if isinstance(field, Widened) and is_small(field, using):
+            widen_column(field, connections[using])
+    for message in check_real_columns([using]) if plan else ():
+        if message.is_serious() and not message.is_silenced():
+            sys.stderr.write(f"{message}\n")
+
+
+def _too_narrow(connection: BaseDatabaseWrapper) -> Iterator[AnyField]:
+    """Yield the fields that would get a snowflake, but whose model or table is too narrow."""
+    alias, everything = connection.alias, apps.get_models(include_auto_created=True)
+    keyed = [model for model in everything if snowflake_key(model)]
+    generic = {object_id: link for _, link, object_id in generic_keys() if keyed}
+    candidates = defaultdict(list)
+    for field in (field for model in everything for field in model._meta.local_fields):
+        holds_keys = snowflake_field(field) or field in generic or isinstance(field, Widened)
+        if holds_keys and router.allow_migrate_model(alias, field.model):
+            candidates[field.model].append(field)
+    if connection.vendor == "sqlite" or not candidates:  # Any of SQLite's columns holds 64 bits.
+        return
+    tables = set(connection.introspection.table_names())
+    for model, fields in candidates.items():
+        table = model._meta.db_table
+        kinds = column_kinds(connection, table) if table in tables else {}
+        for field in fields:
+            # Django holds an integer to its field's range, but not text to its max_length.
+            is_limited = isinstance(field, models.IntegerField) and is_narrow(field)
+            if not (is_limited or is_narrow_kind(kinds.get(str(field.column), ""))):
+                continue
+            is_in_use = not is_narrow(field) or _declaring(keyed, model)
+            if is_in_use or (kinds and _has_rows_for(keyed, generic[field], alias)):
+                yield field
 
 
 def _declaring(
@@ -54,124 +162,8 @@ def _declaring(
     ]
 
 
-def check_plain_columns(**kwargs: object) -> list[CheckMessage]:
-    """Warn of a narrow integer whose name, such as offer_id, says that it holds our keys."""
-    everything = apps.get_models()
-    keyed = [model.__name__ for model in everything if snowflake_key(model)]
-    names = {word for name in keyed for word in (name.lower(), *camel_case_to_spaces(name).split())}
-    if not names:
-        return []
-    names |= {"object"} | {
-        field.name
-        for model in everything
-        for field in model._meta.local_fields
-        if field.is_relation and snowflake_field(field) and not field.auto_created
-    }
-    looks_like_key = re.compile(rf"(.*_)?({'|'.join(map(re.escape, names))})_(id|pk)")
-    generic = [object_id for _, _, object_id in generic_keys()]
-    return summary(
-        "django_snowflake.W006",
-        "These columns are narrower than 64 bits, and by their names they hold snowflake IDs",
-        (
-            field
-            for model in everything
-            for field in model._meta.local_fields
-            if isinstance(field, models.IntegerField)
-            and not isinstance(field, models.AutoField)
-            and is_narrow(field)
-            and looks_like_key.fullmatch(field.name)
-            and field not in generic
-        ),
-        f"Make each one that does {_WIDER}. On PostgreSQL, `manage.py snowflake widen "
-        f"app.Model.field` then widens it under live writers. {KEEP_COUNTING}",
-    )
-
-
-def check_real_columns(
-    databases: Sequence[str] | None = None, **kwargs: object
-) -> list[CheckMessage]:
-    """Ask the database, since some packages' migrations change with DEFAULT_AUTO_FIELD."""
-    messages: list[CheckMessage] = []
-    for alias in databases or ():
-        connection = connections[alias]
-        # Any of SQLite's columns can hold 64 bits.
-        if connection.vendor == "sqlite" or not (found := list(too_narrow(connection))):
-            continue
-        # An error would stop the very migration that widens the column.
-        executor = MigrationExecutor(connection)
-        pending = executor.migration_plan(executor.loader.graph.leaf_nodes())
-        # But a key that is in use must not get snowflakes in the same deploy that widens it.
-        pending = [] if any(_is_key_in_use(field, alias) for field in found) else pending
-        check_id = "django_snowflake.W007" if pending else "django_snowflake.E010"
-        unless = ", unless a pending migration widens them" if pending else ""
-        stored = [field for field in found if not is_narrow(field)]
-        keyed = list(filter(snowflake_key, apps.get_models()))
-        owners = {
-            m._meta.app_label for f in found if is_narrow(f) for m in _declaring(keyed, f.model)
-        }
-        messages += summary(
-            check_id,
-            f"These columns in the database {alias!r} are narrower than 64 bits, and would "
-            f"overflow with a snowflake ID{unless}",
-            map(column_name, stored),
-            f"{_how_to_widen(stored, connection)} {KEEP_COUNTING}",
-        ) + summary(
-            check_id,
-            f"These columns in the database {alias!r} point to rows with snowflake IDs, but their "
-            "models give them fewer than 64 bits, so Django would not store or not find such an ID",
-            (column_name(field) for field in found if is_narrow(field)),
-            f"Make each field {_WIDER}, and widen it like any other. {KEEP_COUNTING}"
-            + (f" That is in the apps {', '.join(sorted(owners))}." if owners else ""),
-        )
-    return messages
-
-
-def _is_key_in_use(field: AnyField, alias: str) -> bool:
-    if not (field.primary_key and snowflake_field(field)):
-        return False
-    return models.QuerySet(field.model, using=alias).exists()
-
-
 def column_name(field: AnyField) -> str:
     return f"{field.model._meta.db_table}.{field.column}"
-
-
-def report_after_migrating(*, using: str, plan: object = None, **kwargs: object) -> None:
-    """Check again after `migrate`, since the checks ran before the newest columns were there."""
-    for message in check_real_columns([using]) if plan else ():
-        if message.is_serious() and not message.is_silenced():
-            sys.stderr.write(f"{message}\n")
-
-
-def too_narrow(connection: BaseDatabaseWrapper) -> Iterator[AnyField]:
-    """Yield the fields that would get a snowflake, but whose model or table is too narrow."""
-    alias, everything = connection.alias, apps.get_models(include_auto_created=True)
-    if not any(snowflake_field(f) for model in everything for f in model._meta.local_fields):
-        return
-    keyed = [model for model in everything if snowflake_key(model)]
-    generic = {object_id: content_type for _, content_type, object_id in generic_keys()}
-    tables = set(connection.introspection.table_names())
-    for model in everything:
-        fields = [f for f in model._meta.local_fields if snowflake_field(f) or f in generic]
-        if not (fields and model._meta.db_table in tables):
-            continue
-        if not router.allow_migrate_model(alias, model):
-            continue
-        kinds = column_kinds(connection, model._meta.db_table)
-        for field in (field for field in fields if field.column in kinds):
-            # Django holds an integer to its field's range, but not text to its max_length.
-            is_limited = isinstance(field, models.IntegerField) and is_narrow(field)
-            if not (is_limited or is_narrow_kind(kinds[str(field.column)])):
-                continue
-            if snowflake_field(field) or (
-                keyed
-                and (
-                    not is_narrow(field)  # The model promises what the column cannot keep.
-                    or _declaring(keyed, model)
-                    or _has_rows_for(keyed, generic[field], alias)
-                )
-            ):
-                yield field
 
 
 def column_kinds(connection: BaseDatabaseWrapper, table: str) -> dict[str, str]:
@@ -212,7 +204,18 @@ def _has_rows_for(keyed: Sequence[type[models.Model]], content_type: AnyField, a
     return table._base_manager.using(alias).filter(**{f"{content_type.name}__in": ids}).exists()
 
 
-def _how_to_widen(fields: Sequence[AnyField], connection: BaseDatabaseWrapper) -> str:
+def _how_to_widen_fields(fields: Sequence[AnyField]) -> str:
+    named = [f for model in apps.get_models() for f in model._meta.local_fields]
+    labels = [str(f) for f in named if isinstance(f, Widened) or (f in fields and can_widen(f))]
+    own = "If the model is yours, make the field a BigIntegerField, or its text 19 characters long."
+    return (
+        f'{own} Otherwise add this to SNOWFLAKE: "WIDEN": {json.dumps(labels)}' if labels else own
+    )
+
+
+def _how_to_widen_columns(fields: Sequence[AnyField], connection: BaseDatabaseWrapper) -> str:
+    if all(isinstance(field, Widened) and is_small(field, connection.alias) for field in fields):
+        return "Run migrate, which widens them."
     if connection.vendor == "postgresql":
         widen = "run makemigrations and `manage.py snowflake widen`, which stops no writer"
     else:
@@ -230,5 +233,6 @@ def _how_to_widen(fields: Sequence[AnyField], connection: BaseDatabaseWrapper) -
         "Take two deploys, since a process with a 32-bit field cannot find a row with a snowflake "
         f"key. First use BigAutoField, and {widen}. When no older process is left, switch to the "
         "snowflake field, which needs no migration. If no process is using this database, "
-        "`migrate --skip-checks` does both at once."
+        "`migrate --skip-checks` does both at once. To leave a model on its counter instead, name "
+        'it in SNOWFLAKE["KEEP_COUNTING"].'
     )

@@ -1,5 +1,6 @@
 """Checks of the settings and the installation."""
 
+from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib import metadata
 from importlib.util import find_spec
@@ -11,7 +12,10 @@ from django.core.checks import CheckMessage
 from django.db.models import AutoField
 
 from .. import conf
-from ..fields import SnowflakeAutoField, TimeOrderedField, snowflake_key
+from ..fields import SnowflakeAutoField, TimeOrderedField, snowflake_field, snowflake_key
+from ..orm.fields import AnyField
+from ..orm.paths import label_of
+from ..widening.fields import can_widen
 from .summary import summary
 
 
@@ -26,24 +30,34 @@ def check_settings(**kwargs: object) -> list[CheckMessage]:
     ]
 
 
-def check_keep_counting(**kwargs: object) -> list[CheckMessage]:
-    known = {app.label for app in apps.get_app_configs()} | {
-        model._meta.label_lower
-        for model in apps.get_models()
-        if isinstance(model._meta.pk, AutoField)
-        and (model._meta.pk.auto_created or not snowflake_key(model))
-        and model._meta.pk.model is model
-    }
+def check_labels(**kwargs: object) -> list[CheckMessage]:
+    """Refuse a label in KEEP_COUNTING or WIDEN that would have no effect."""
+    config = conf.read()[0]
+    keys = [field for field in _fields() if isinstance(field, AutoField)]
+    counted = [key.model._meta for key in keys if key.auto_created or not snowflake_field(key)]
+    return _unknown_labels(
+        "KEEP_COUNTING",
+        config.keep_counting,
+        {label for options in counted for label in (options.app_label, options.label_lower)},
+        "neither a model whose key comes from DEFAULT_AUTO_FIELD, nor an app that has one",
+    ) + _unknown_labels(
+        "WIDEN",
+        config.widen,
+        {label_of(field) for field in _fields() if can_widen(field)},
+        "no integer field of an installed model, other than a key or a relation",
+    )
+
+
+def _unknown_labels(
+    setting: str, labels: Iterable[str], known: set[str], problem: str
+) -> list[CheckMessage]:
     return [
         checks.Error(
-            f'SNOWFLAKE["KEEP_COUNTING"] has {label!r}, which is neither the label of an app nor '
-            "a model with an automatic key of its own.",
-            hint=f"Did you mean {close[0]!r}?"
-            if close
-            else 'Write "app_label" or "app_label.Model".',
+            f'SNOWFLAKE["{setting}"] has {label!r}, which is {problem}.',
+            hint=f"Did you mean {close[0]!r}?" if close else "Correct it, or remove it.",
             id="django_snowflake.E001",
         )
-        for label in sorted(conf.read()[0].keep_counting.keys() - known)
+        for label in sorted(set(labels) - known)
         for close in [get_close_matches(label, known, n=1)]
     ]
 
@@ -79,7 +93,7 @@ def check_bulk_packages(**kwargs: object) -> list[CheckMessage]:
     )
 
 
-def _fields() -> list[object]:
+def _fields() -> list[AnyField]:
     return [field for model in apps.get_models() for field in model._meta.local_fields]
 
 

@@ -5,10 +5,6 @@ from collections.abc import Iterable
 from django.core import checks
 
 NAMES_SHOWN = 5
-KEEP_COUNTING = (
-    "If the column is not yours to change, leave what it refers to on its counter, with "
-    'SNOWFLAKE["KEEP_COUNTING"].'
-)
 
 
 class Summary(checks.CheckMessage):

@@ -22,6 +22,7 @@ from .forks import PerProcess
 
 T = TypeVar("T")
 G = TypeVar("G", bound="Generator")
+Mode = Literal["idle", "leased", "borrowing", "fixed", "memory"]
 
 
 class NotYet(Exception):
@@ -40,7 +41,7 @@ class NotYet(Exception):
 class Source:
     """Where the generator gets its blocks from. The defaults suit a source that starts nothing."""
 
-    mode: Literal["idle", "leased", "fixed", "memory"] = "memory"
+    mode: Mode = "memory"
     worker_id: int | None = None
 
     def next_block(self, last: Block, wanted: int) -> Block:

@@ -61,3 +61,8 @@ class MySQLSession(Session):
     @staticmethod
     def error_code(error: BaseException) -> object:
         return error.args[0] if error.args else None
+
+    def update_number(self, table: str, column: str, value: str, condition: str) -> int | None:
+        # An UPDATE has no RETURNING here, but this function's argument comes back with the answer.
+        sql = f"UPDATE {table} SET {column} = LAST_INSERT_ID({value}) WHERE {condition}"
+        return self._cursor.lastrowid if self.write(sql) else None

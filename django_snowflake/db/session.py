@@ -122,6 +122,12 @@ class Session:
             return False
         return bool(self._cursor.rowcount == 1)
 
+    def update_number(self, table: str, column: str, value: str, condition: str) -> int | None:
+        """Set a column of one row to an SQL expression. Return the result, or None for no row."""
+        self.write(f"UPDATE {table} SET {column} = {value} WHERE {condition} RETURNING {column}")
+        rows = self._cursor.fetchall()
+        return rows[0][0] if rows else None
+
     def now(self) -> float:
         """Read the database's clock, in Unix ms."""
         return float(self.read(self.now_sql)[0][0])

@@ -22,11 +22,12 @@ from ..tickets.server import Server
 from ..tickets.stored import fields_by_sequence
 from ..tickets.table import ORIGIN, TicketTable, recorded_ticket_server
 from ..workers.failover import identify, recorded_lease_server
-from ..workers.pool import count_states, holders, open_pool
+from ..workers.pool import count_states, crowding, holders, open_pool
 from ..workers.state_file import StateFile
 from ..workers.table import RESERVED, SERVER_ROW
 from . import keys
 from .clocks import Reading, agreeing, overlap, read_database, read_ntp
+from .source import narrowing_code
 
 T = TypeVar("T")
 
@@ -38,6 +39,7 @@ def examine(ntp_servers: Sequence[str], tolerance_ms: float) -> dict[str, Any]:
     # Invalid settings stop every ID, even if their check has been silenced.
     problems = [f"{problem.message} {problem.hint}" for problem in invalid]
     problems += _failed_checks(["django_snowflake", checks.Tags.models], databases=[])
+    problems += narrowing_code()
 
     def attempt(step: Callable[[], T], alias: str | None = None) -> T | None:
         try:
@@ -53,7 +55,7 @@ def examine(ntp_servers: Sequence[str], tolerance_ms: float) -> dict[str, Any]:
         return None
 
     databases = [Database(alias) for alias in connections]
-    pool = attempt(partial(_pool, config, problems))
+    pool, crowded = attempt(partial(_pool, config, problems)) or (None, None)
     clocks = {
         database.alias: attempt(partial(read_database, database, tolerance_ms))
         for database in databases
@@ -85,6 +87,7 @@ def examine(ntp_servers: Sequence[str], tolerance_ms: float) -> dict[str, Any]:
         "ends_at": config.layout.ends_at,
         "years_left": years_left(config.layout),
         "pool": pool,
+        "crowded": crowded,
         "tried": tried,
         "signs": {
             name: {"goes_by": pair[0], "cannot_see": pair[1]} for name, pair in seen.items() if pair
@@ -133,7 +136,7 @@ def _settings(config: conf.Config) -> dict[str, Any]:
     }
 
 
-def _pool(config: conf.Config, problems: list[str]) -> dict[str, int] | None:
+def _pool(config: conf.Config, problems: list[str]) -> tuple[dict[str, int], str | None] | None:
     if not Database(config.lease_database).can_hold_tables:
         return None
     with open_pool(config) as pool:
@@ -144,7 +147,8 @@ def _pool(config: conf.Config, problems: list[str]) -> dict[str, int] | None:
     states = count_states(config.lease_pool, holders(rows.values(), now))
     used = size - states["free"] - states["expired"]
 
-    if config.worker_id is None and used and used >= size * CROWDED:
+    # A pool that has shared worker IDs does not run out.
+    if config.worker_id is None and not config.shared_ids and used and used >= size * CROWDED:
         problems.append(
             f"{used} of the pool's {size} worker IDs are in use. Widen LEASE_POOL, or run fewer "
             "processes."
@@ -162,7 +166,8 @@ def _pool(config: conf.Config, problems: list[str]) -> dict[str, int] | None:
                 f"Other processes lease from a pool that holds this host's WORKER_ID. Run "
                 f"`manage.py snowflake_lease reserve {config.worker_id}`."
             )
-    return {"size": size, **{str(state): count for state, count in states.items()}}
+    counts = {"size": size, **{str(state): count for state, count in states.items()}}
+    return counts, crowding(config, rows, now)
 
 
 def _clocks(readings: list[Reading], problems: list[str]) -> dict[str, Any]:

@@ -124,8 +124,9 @@ class BackdateIds(DatabaseOperation):
         if found:
             raise SnowflakeError(
                 f"{self.model_name}.{self.timestamp} {'; it '.join(found)}. Nothing was changed. "
-                f"Give those rows a time between {earliest:%Y-%m-%d %H:%M:%S} UTC and now. If the "
-                'project has issued no ID yet, you can set an earlier SNOWFLAKE["EPOCH"] instead.'
+                f"Give those rows a time between {earliest:%Y-%m-%d %H:%M:%S} UTC and now. The "
+                "layout has no IDs for an earlier time. If the project has issued none yet, set "
+                'SNOWFLAKE["EPOCH"] to a time before its oldest row instead.'
             )
 
 

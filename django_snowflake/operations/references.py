@@ -16,7 +16,7 @@ from ..db.connections import SESSIONS
 from ..db.session import ErrorKind
 from ..orm.fields import AnyField
 from ..orm.migrate import report_progress
-from ..orm.paths import field_at, generic_keys, is_narrow, source_field
+from ..orm.paths import field_at, generic_keys, is_narrow, label_of, source_field
 from ..postgres.maintenance import require_every_row
 
 Model = type[models.Model]
@@ -64,10 +64,6 @@ def has_rows(connection: BaseDatabaseWrapper, table: str) -> bool:
         return False
 
 
-def _label(field: Any) -> str:
-    return f"{field.model._meta.label_lower}.{field.name}"
-
-
 class References:
     """The models come from several registries, so they are compared by their labels."""
 
@@ -102,14 +98,16 @@ class References:
     def generic(self) -> Iterator[tuple[Any, AnyField, list[int]]]:
         """Yield the two columns of each generic relation to the model, and its content types."""
         # Migrations do not record generic foreign keys, so they are looked up in today's models.
-        object_ids = {_label(link): object_id.name for _, link, object_id in generic_keys()}
-        current = {_label(f) for model in installed.get_models() for f in model._meta.local_fields}
+        object_ids = {label_of(link): object_id.name for _, link, object_id in generic_keys()}
+        current = {
+            label_of(f) for model in installed.get_models() for f in model._meta.local_fields
+        }
         for link in self._fields:
             ids = self._content_types_in(link)
             if not ids:
                 continue
-            object_id = field_at(link.model, object_ids.get(_label(link), ""))
-            if not object_id and (_label(link) in object_ids or _label(link) not in current):
+            object_id = field_at(link.model, object_ids.get(label_of(link), ""))
+            if not object_id and (label_of(link) in object_ids or label_of(link) not in current):
                 raise SnowflakeError(
                     f"{link} may belong to a generic relation to {self._key}, but a later "
                     "migration renames or removes a part of that. Nothing was changed. Make this "
@@ -216,6 +214,6 @@ class KeyColumns:
             )
 
 
-def map_table(model: type[Model]) -> str:
+def map_table(model: Model) -> str:
     # The limit is fixed, so that the name is the same on every kind of database.
     return truncate_name(f"{model._meta.db_table}_id_map".replace('"', ""), 63)

@@ -13,6 +13,11 @@ from .fields import AnyField, IdField
 ModelOrInstance = type[models.Model] | models.Model
 
 
+def is_model(value: object) -> bool:
+    """Return True for a model or an instance. Other packages pass objects that resemble one."""
+    return isinstance(getattr(value, "_meta", None), Options)
+
+
 def source_field(field: object) -> object:
     """Return the field whose values `field` holds, following any foreign keys."""
     seen = []
@@ -53,8 +58,7 @@ def field_at(model: Any, path: str) -> Any:
     """Return the field that "pk", "author_id" or "post__author" names, or None."""
     field: Any = None
     for name in path.split("__"):
-        # Other packages pass objects that only resemble a model.
-        if not isinstance(getattr(model, "_meta", None), Options):
+        if not is_model(model):
             return None
         try:
             field = model._meta.pk if name == "pk" else model._meta.get_field(name)
@@ -138,3 +142,7 @@ def unique_field_sets(model: ModelOrInstance) -> list[list[AnyField]]:
         *(constraint.fields for constraint in options.total_unique_constraints),
     ]
     return [[field for name in each if (field := field_at(model, name))] for each in names]
+
+
+def label_of(field: AnyField) -> str:
+    return f"{field.model._meta.label_lower}.{field.name}"

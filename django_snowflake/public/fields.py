@@ -17,7 +17,7 @@ from .. import patches
 from ..core.errors import InvalidId
 from ..core.text import exact_id
 from ..orm.fields import IdField
-from ..orm.paths import key_chain
+from ..orm.paths import is_model, key_chain
 from .codec import Codec
 from .paths import PublicField, public_at
 from .queries import LOOKUPS, PublicCol, type_for
@@ -140,9 +140,8 @@ def describe(original: Original, row: models.Model) -> str:
 
 
 def leads_to_public(link: Any) -> PublicField | None:
-    if not isinstance(link.related_model, type):
-        return None
-    return public_at(link.related_model, link.target_field.name)
+    model = link.related_model
+    return public_at(model, link.target_field.name) if is_model(model) else None
 
 
 def validate(original: Original, link: Any, value: object, *args: object, **kwargs: object) -> None:

@@ -66,7 +66,7 @@ class ShardedChoicesField(forms.ModelMultipleChoiceField):  # type: ignore[type-
 
 
 def leads_to_shard(link: Any) -> bool:
-    return isinstance(link.related_model, type) and is_sharded(link.related_model)
+    return is_sharded(link.related_model)
 
 
 def formfield(original: Callable[..., object], link: Any, **kwargs: Any) -> object:

@@ -11,7 +11,7 @@ from ..core.layout import bits_of
 from ..core.text import as_integer
 from ..orm.early import LazyId
 from ..orm.fields import AnyField, IdField
-from ..orm.paths import ModelOrInstance, id_field
+from ..orm.paths import ModelOrInstance, id_field, is_model
 
 
 def shard_map() -> tuple[str, ...]:
@@ -56,8 +56,8 @@ def owner_of(model: ModelOrInstance) -> ModelOrInstance:
     return model if isinstance(owner, bool) else owner
 
 
-def is_sharded(model: ModelOrInstance) -> bool:
-    return sharded_id(owner_of(model)) is not None
+def is_sharded(model: Any) -> bool:
+    return is_model(model) and sharded_id(owner_of(model)) is not None
 
 
 def names_shard(field: AnyField) -> bool:

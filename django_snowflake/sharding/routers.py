@@ -99,8 +99,7 @@ def in_every_database() -> Iterator[None]:
 
 
 def validates_shard(validator: Any) -> bool:
-    model = getattr(validator.queryset, "model", None)
-    return model is not None and is_sharded(model)
+    return is_sharded(getattr(validator.queryset, "model", None))
 
 
 def validate_everywhere(original: Callable[..., None], /, *args: object, **kwargs: object) -> None:

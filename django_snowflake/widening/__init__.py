@@ -1,1 +1,1 @@
-"""The work behind `manage.py snowflake widen`, which docs/how-to/widen.md describes."""
+"""Taking 32-bit columns to 64: the setting WIDEN, and `manage.py snowflake widen`."""

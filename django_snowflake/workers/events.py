@@ -43,6 +43,16 @@ class Events:
         text = "Lease released on worker ID %(worker_id)s."
         self._record("released", logging.INFO, text, signals.lease_released, worker_id=worker_id)
 
+    def crowded(self, shared: int) -> None:
+        text = "No worker ID is free, so this process borrows ticks from the %(count)s shared ones."
+        self._record("crowded", logging.WARNING, text, None, count=shared)
+
+    def borrowed(self, worker_id: int, ticks: int) -> None:
+        self.last_error = None
+        signal = signals.ticks_borrowed
+        text = "Ticks borrowed from worker ID %(worker_id)s: %(ticks)s."
+        self._record("borrowed", logging.DEBUG, text, signal, worker_id=worker_id, ticks=ticks)
+
     def fenced(self, until: int) -> None:
         text = (
             "The lease database may have lost writes, as in a failover or a restore. To keep clear "

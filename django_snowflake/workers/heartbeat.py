@@ -10,6 +10,7 @@ from django.db import connections
 
 from ..core.errors import Refused, Unreachable, WorkerUnavailable
 from ..core.generator import NotYet
+from ..core.layout import bits_of
 from ..core.threads import DaemonThread
 from .lease import Lease
 
@@ -44,11 +45,15 @@ class Heartbeat:
         self._is_stopping = False
         self._release_after: int | None = None
 
-    def wait_for_window(self, monotonic: float) -> NotYet:
+    def wait_for_window(self, monotonic: float, wanted: int) -> NotYet:
         """See that a window is on its way, and say what to report if it does not come."""
         if self.waiting_since is None:
             # A little is taken off, since a caller gives up just before its timeout ends.
             self.waiting_since = monotonic - 2 * POLL_SECONDS
+        if not self._lease.ticks_wanted:
+            self._lease.ticks_wanted = math.ceil(wanted / bits_of(self._config.layout).capacity)
+            if self._lease.borrower:
+                self.thread.wake()
         self.thread.start()
         failure, timeout = self.failure, self._config.lease_timeout
         if (failure and monotonic < failure.refused_until) or self.thread.is_current:
@@ -118,6 +123,8 @@ class Heartbeat:
 
     def _pause(self) -> float:
         lease, window, ttl = self._lease, self._lease.window, self._config.lease_ttl
+        if lease.borrower and not self.failure:
+            return ttl  # A caller that needs ticks wakes the thread.
         if self.failure or window is None:
             longest = min(1.0, ttl / 6, self._config.lease_timeout / 5)
             backoff = 0.02 * (1 << min(self.failure.count if self.failure else 0, 8))

@@ -77,8 +77,9 @@ def _change_table(pool: Pool) -> None:
         _refuse_if_live(pool)
         for row in table.rows().values():
             # An expired holder may only be paused, and would renew if it kept its token.
-            if row.token not in (NOBODY, RESERVED):
-                table.swap(row, row._replace(token=NOBODY))
+            # So may a borrower, which would go on if the row kept its note.
+            if row.token != RESERVED and (row.token or row.note):
+                table.swap(row, row._replace(token=NOBODY, note=""))
         _refuse_if_live(pool)
     except Refused:
         table.swap(changing, header._replace(note=old))

@@ -17,6 +17,7 @@ import socket
 from collections import deque
 from dataclasses import dataclass
 from random import Random, SystemRandom
+from typing import cast
 
 from ..conf import Config
 from ..core.bits import to_datetime
@@ -24,13 +25,13 @@ from ..core.clock import Host, Sample
 from ..core.errors import WorkerUnavailable
 from ..core.layout import bits_of
 from ..db.connections import Database
+from .borrowing import Borrower
 from .events import Events
 from .failover import Fence, ServerIdentity, current_fence, horizon, identify
 from .table import NOBODY, RESERVED, LeaseRow, LeaseTable, ahead_note, choose_worker
 
-# A process that ends without releasing blocks its worker ID until its lease ends. So in a crowded
-# pool a lease starts short, and is then GROWTH times as long as it has been held, up to the TTL.
-CROWDED = 0.25
+# A process that ends without releasing blocks its worker ID until its lease ends. So in a pool too
+# small to share any, a lease starts short, and is then GROWTH times as long as it has been held.
 FIRST_LENGTH_MS = 1000
 GROWTH = 3
 SUSPEND_SECONDS = 1.0
@@ -49,6 +50,7 @@ class Window:
     clock: Sample  # The database's.
     granted_at: float  # By the monotonic clock.
     suspend_gap: float  # Wall time minus monotonic time exceeds this only after a suspend.
+    is_borrowed: bool
 
     def covers(self, start: int, until: int) -> bool:
         is_in_gap = start < self.gap.stop and start in self.gap
@@ -77,6 +79,9 @@ class Lease:
         self.used_until = after  # Roughly how far this process has issued. It only sizes windows.
         self.acquired_at = 0  # A window may start earlier, where the last holder's ended.
         self.abandoned = False
+        self.borrower: Borrower | None = None  # It is set while no worker ID is free for a lease.
+        self.ticks_wanted = 0  # How many a caller is waiting for.
+        self._next_reading = 0.0  # When a borrower looks for a free worker ID again.
         self._database = database
         self._bits = bits_of(config.layout)
         self._row: LeaseRow | None = None  # As the database last acknowledged it.
@@ -93,38 +98,42 @@ class Lease:
         return Lease(self.config, self._database, self.events, after, self.host, self.random)
 
     def renew_or_acquire(self) -> None:
-        """Renew the lease or, failing that, acquire one. Raises WorkerUnavailable."""
+        """Renew the lease, or else acquire one, or else borrow ticks. Raise WorkerUnavailable."""
         self._abandon_if_suspended()
-        if self.abandoned:
+        if self.abandoned or (self.borrower and not self.ticks_wanted):
             return
         # The monotonic clock is read first here, and last when looking for a suspend. That way a
         # pause between two readings never looks like one.
         self._suspend_gap = -self.host.monotonic() + self.host.wall() + SUSPEND_SECONDS
         with self._database.session() as session:
             table = LeaseTable(session, self.config.lease_table)
-            if self.window is None:
-                table.prefetch()
-            is_first = not self._fence.identity.table
-            if is_first:
-                table.require(self.config.layout)
-            self._fence = current_fence(
-                table, self.config, self.events, expects_record=not is_first
-            )
-            clock, now = self._synchronize(table)
-            if not self._renew(table, clock, now):
-                self._acquire(table, clock, now)
+            if not (self.borrower and self.host.monotonic() < self._next_reading):
+                self._read_and_lease(table)
+            if self.borrower and self.ticks_wanted:
+                self._borrow(table, self.borrower)
+
+    def _read_and_lease(self, table: LeaseTable) -> None:
+        if self.window is None or self.borrower:
+            table.prefetch()
+        is_first = not self._fence.identity.table
+        if is_first:
+            table.require(self.config.layout)
+        self._fence = current_fence(table, self.config, self.events, expects_record=not is_first)
+        clock, now = self._synchronize(table)
+        if not self._renew(table, clock, now):
+            self._acquire(table, clock, now)
 
     def abandon(self, reason: str) -> None:
         """Stop for good, and leave the row to expire: a copy of this process may be using it."""
         already, self.abandoned = self.abandoned, True
-        if self.window and not already:
+        if self.window and not self.window.is_borrowed and not already:
             self.events.lost(self.window.worker_id, reason)
 
     def release(self, used_until: int) -> None:
         """Give back the time after `used_until`. The caller sees to it that none is issued."""
         self._abandon_if_suspended()
         window, row, self.window = self.window, self._row, None
-        if window is None or row is None or self.abandoned:
+        if window is None or row is None or window.is_borrowed or self.abandoned:
             return
         until = min(window.end, max(window.start, used_until))
         now = int(window.clock.at(self.host.monotonic()))
@@ -152,7 +161,7 @@ class Lease:
 
     def _renew(self, table: LeaseTable, clock: Sample, now: int) -> bool:
         window, mine = self.window, self._row
-        if window is None or mine is None:
+        if window is None or mine is None or window.is_borrowed:
             return False
         renewed = self._extended(mine, self._fence.until, now, mine.held_until)
         self._unanswered.append(renewed)
@@ -180,7 +189,7 @@ class Lease:
 
     def _acquire(self, table: LeaseTable, clock: Sample, now: int) -> None:
         fence = self._fence.until
-        layout, pool, ttl = self.config.layout, self.config.lease_pool, self.config.lease_ttl * 1000
+        layout, pool, ttl = self.config.layout, self.config.leased_ids, self.config.lease_ttl * 1000
         if fence > horizon(self.config, now) + FIRST_LENGTH_MS:
             raise WorkerUnavailable(
                 f"After a failover, no lease may start before {to_datetime(fence)}, "
@@ -189,8 +198,7 @@ class Lease:
             )
         table.require(layout)
         rows = table.rows()
-        others = sum(n in pool and not row.is_available(now) for n, row in rows.items())
-        self._growing_since = now if others + 1 > len(pool) * CROWDED else now - int(ttl)
+        self._growing_since = now - int(ttl) if self.config.shared_ids else now
         while (worker_id := choose_worker(pool, rows, now, ttl, self.random)) is not None:
             old = rows.get(worker_id)
             start = max(old.reserved_until if old else now, fence)
@@ -200,15 +208,38 @@ class Lease:
             row = self._extended(blank, start, now, held_until=0)
             if table.swap(old, row):
                 table.require(layout)  # It may have been changed while this process was paused.
-                self.acquired_at = now
+                self.acquired_at, self.borrower = now, None
                 self._grant(table, row, start, range(0), clock)
                 self.events.acquired(worker_id, row.reserved_until)
                 return
             rows[worker_id] = row  # Somebody else was quicker.
-        raise WorkerUnavailable(
-            f"All {len(pool)} worker IDs of the pool are in use. See who holds them with "
-            '`manage.py snowflake_lease`; then widen SNOWFLAKE["LEASE_POOL"], run fewer '
-            "processes, or wait for the leases of dead ones to expire."
+        borrower = Borrower(self.config, rows, now, fence)
+        if not borrower.rows:
+            raise self._used_up()
+        if not self.borrower:
+            self.events.crowded(len(borrower.rows))
+        self.borrower, self._next_reading = borrower, self.host.monotonic() + ttl / 3000
+
+    def _borrow(self, table: LeaseTable, borrower: Borrower) -> None:
+        clock, monotonic = cast("Sample", self._clock), self.host.monotonic()
+        # If this fails, the next try soon reads the table again, to see what has changed.
+        usual, self._next_reading = self._next_reading, min(self._next_reading, monotonic + 0.5)
+        now = clock.at(monotonic) - clock.error
+        borrowed = borrower.borrow(table, self.ticks_wanted, self.used_until, now, self.random)
+        if borrowed is None:
+            raise self._used_up()
+        worker_id, start, end = borrowed
+        self._grant(table, LeaseRow(worker_id, end, NOBODY), start, range(0), clock)
+        self._next_reading = usual
+        self.events.borrowed(worker_id, (end - start) // self._bits.tick_ms)
+
+    def _used_up(self) -> WorkerUnavailable:
+        shared = len(self.config.shared_ids)
+        sharing = f", and the {shared} that are shared have no tick to spare" if shared else ""
+        return WorkerUnavailable(
+            f"All {len(self.config.lease_pool)} worker IDs of the pool are in use{sharing}. See "
+            'who holds them with `manage.py snowflake_lease`; then widen SNOWFLAKE["LEASE_POOL"], '
+            "run fewer processes, or wait for the leases of dead ones to expire."
         )
 
     def _extended(self, row: LeaseRow, start: int, now: int, held_until: int) -> LeaseRow:
@@ -228,6 +259,7 @@ class Lease:
     ) -> None:
         # Behind a pooler, the database can be replaced between two statements.
         if identify(table) != self._fence.identity:
+            self._next_reading = 0
             raise WorkerUnavailable("The lease database was replaced in the middle of a lease.")
         self._row = row
         self._unanswered.clear()
@@ -240,4 +272,6 @@ class Lease:
             clock,
             self.host.monotonic(),
             self._suspend_gap,
+            is_borrowed=row.token == NOBODY,
         )
+        self.ticks_wanted = 0

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ..core.generator import Block, NotYet, Source, tick_block
+from ..core.generator import Block, Mode, NotYet, Source, tick_block
 from ..core.layout import bits_of
 from ..core.threads import DaemonThread
+from .borrowing import MAX_AGE_MS
 from .heartbeat import POLL_SECONDS, Heartbeat
-from .lease import SUSPEND_SECONDS, SUSPENDED, Lease
+from .lease import SUSPEND_SECONDS, SUSPENDED, Lease, Window
 
 SETTLE_SECONDS = 0.25  # How long a first ID waits at most for the heartbeat to go to sleep.
 BEHIND_MS = 1000  # A batch may begin this far back.
@@ -16,8 +17,6 @@ AHEAD_TICKS = 100  # A tick that is dated ahead serves for this many real ones, 
 
 
 class LeasedSource(Source):
-    mode = "leased"
-
     def __init__(
         self,
         lease: Lease,
@@ -46,12 +45,14 @@ class LeasedSource(Source):
             successor = LeasedSource(lease.successor(after), self._on_idle, self._thread_class)
             return Block.empty(successor, after)
         if window is None:
-            raise heartbeat.wait_for_window(monotonic)
+            raise heartbeat.wait_for_window(monotonic, wanted)
         # uWSGI may fork right after the first ID, and a child can hang if a thread was busy then.
         is_new = heartbeat.is_acquiring and monotonic < window.granted_at + SETTLE_SECONDS
         if is_new and not heartbeat.thread.is_current:
             raise NotYet(POLL_SECONDS)  # The lease is held, so no timeout or old failure applies.
 
+        if window.is_borrowed:
+            return self._borrowed_block(window, last, wanted, monotonic)
         now = monotonic * 1000 + window.clock.offset
         start = present = bits.tick_start(now)
         is_spent = next(last.counter) >= last.limit
@@ -70,7 +71,7 @@ class LeasedSource(Source):
                 start = self._later_tick(first_free, now)
         until = start + bits.tick_ms
         if not window.covers(start, until):
-            raise heartbeat.wait_for_window(monotonic)
+            raise heartbeat.wait_for_window(monotonic, wanted)
         if (monotonic - window.granted_at) * 1000 > window.held_until - now:
             heartbeat.thread.start()  # Half of the lease has passed, so the thread may have died.
 
@@ -81,6 +82,30 @@ class LeasedSource(Source):
         deadline = monotonic + lasts / 1000
         return tick_block(self, bits, start, window.worker_id, first, bits.capacity, deadline)
 
+    def _borrowed_block(self, window: Window, last: Block, wanted: int, monotonic: float) -> Block:
+        lease, bits, now = self.lease, self._bits, window.clock.at(monotonic)
+        start = bits.next_boundary(max(window.start, last.until))
+        until = start + bits.tick_ms
+        if window.covers(start, until) and now < until + MAX_AGE_MS:
+            lease.used_until, self.heartbeat.waiting_since = until, None
+            first = bits.first_sequence() if wanted == 1 else 0
+            deadline = monotonic + (until + MAX_AGE_MS - now) / 1000
+            return tick_block(self, bits, start, window.worker_id, first, bits.capacity, deadline)
+        # A busy borrower lets its ticks pass before it takes more, which leaves some for others.
+        borrower = lease.borrower
+        if borrower and last.until - bits.tick_ms > borrower.present(now):
+            self._check_clock(last.until, now)
+            problem = "The lease database's clock has gone back. Wait for it to catch up."
+            raise NotYet(bits.tick_ms / 1000, problem, max(lease.config.lease_timeout, 4))
+        raise self.heartbeat.wait_for_window(monotonic, wanted)
+
+    def _check_clock(self, first_free: int, now: float) -> None:
+        ttl_ms = (self.lease.config.lease_ttl + SUSPEND_SECONDS) * 1000
+        if first_free > now + ttl_ms + 2 * self._bits.tick_ms:
+            self._stepped_back = True
+            self.lease.abandon("the database's clock went back by more than LEASE_TTL")
+            raise NotYet(0)
+
     def _later_tick(self, first_free: int, now: float) -> int:
         """Wait for the first free tick if it is the next. If it is further off, use it now.
 
@@ -88,14 +113,15 @@ class LeasedSource(Source):
         are used half as fast as real ones pass, at most, so that the clock catches up.
         """
         tick_ms, present = self._bits.tick_ms, self._bits.tick_start(now)
-        if first_free > now + (self.lease.config.lease_ttl + SUSPEND_SECONDS) * 1000 + 2 * tick_ms:
-            self._stepped_back = True
-            self.lease.abandon("the database's clock went back by more than LEASE_TTL")
-            raise NotYet(0)
+        self._check_clock(first_free, now)
         if first_free == present + tick_ms or 0 <= present - self._ahead_at <= tick_ms:
             raise NotYet((present + tick_ms - now) / 1000)
         self._ahead_at = present
         return first_free
+
+    @property
+    def mode(self) -> Mode:  # type: ignore[override]
+        return "borrowing" if self.lease.borrower else "leased"
 
     @property
     def worker_id(self) -> int | None:  # type: ignore[override]

@@ -3,11 +3,13 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from random import SystemRandom
 from typing import NamedTuple, get_args
+
+from django.utils.translation import gettext
 
 from .. import conf
 from ..core.bits import to_datetime
@@ -16,7 +18,17 @@ from ..core.layout import bits_of
 from ..db.connections import Database
 from .events import Events
 from .failover import current_fence
-from .table import MAX_NOTE, NOBODY, RESERVED, LeaseRow, LeaseTable, State, choose_worker, row_name
+from .table import (
+    MAX_NOTE,
+    NOBODY,
+    RESERVED,
+    SHARED,
+    LeaseRow,
+    LeaseTable,
+    State,
+    choose_worker,
+    row_name,
+)
 
 LONGEST_WAIT_MS = 180_000
 
@@ -76,7 +88,7 @@ class Pool:
             fence, now, chosen = self.fence(), self.now(), worker_id
             if chosen is None:
                 rows = self.table.rows()
-                chosen = choose_worker(self.config.lease_pool, rows, now, self._ttl, SystemRandom())
+                chosen = choose_worker(self.config.leased_ids, rows, now, self._ttl, SystemRandom())
             if chosen is None:
                 raise Refused("No worker ID of the pool is free. Name one to take from its holder.")
             old = self.table.row(chosen) if worker_id is not None else rows.get(chosen)
@@ -152,7 +164,7 @@ def holders(rows: Iterable[LeaseRow], now: int) -> list[Holder]:
             pid=row.pid or None,
             heartbeat_at=to_datetime(row.heartbeat_at) if row.heartbeat_at else None,
             expires_at=None if row.token == RESERVED else to_datetime(row.held_until),
-            note=row.note,
+            note="" if row.note.startswith(SHARED) else row.note,
         )
         for row in rows
     ]
@@ -164,3 +176,15 @@ def count_states(pool: Sequence[int], listed: Iterable[Holder]) -> dict[State, i
     counts = Counter(holder.state for holder in listed if holder.worker_id in pool)
     counts["free"] += len(pool) - counts.total()
     return {state: counts[state] for state in STATES}
+
+
+def crowding(config: conf.Config, rows: Mapping[int, LeaseRow], now: int) -> str | None:
+    """Say that the pool is crowded, if a process that starts now would have to borrow."""
+    is_full = all(n in rows and not rows[n].is_available(now) for n in config.leased_ids)
+    if not (is_full and config.shared_ids):
+        return None
+    message = gettext(
+        "The pool is crowded: all %(leased)s worker IDs for leases are in use. Further processes "
+        "share the other %(shared)s, which costs each of them a query about every two seconds."
+    )
+    return message % {"leased": len(config.leased_ids), "shared": len(config.shared_ids)}

@@ -20,9 +20,10 @@ RESERVED = "reserved"
 FUNCTION = "SQL function "  # Begins the note of a reservation that a migration has made.
 CHANGING = "changing from "  # Begins the header's note while the layout is being changed.
 AHEAD = "dated ahead; held until "  # Begins the note of a lease whose window is in the future.
+SHARED = "shared by the layout "  # Begins the note of a row from which ticks are borrowed.
 MAX_NOTE = 255
 
-State = Literal["active", "reserved", "draining", "expired", "free"]
+State = Literal["active", "reserved", "shared", "draining", "expired", "free"]
 
 
 class LeaseRow(NamedTuple):
@@ -47,12 +48,14 @@ class LeaseRow(NamedTuple):
     def state(self, now: float) -> State:
         if self.token == RESERVED:
             return "reserved"
+        if self.note.startswith(SHARED):
+            return "shared"
         if self.held_until > now:
             return "draining" if self.token == NOBODY else "active"
         return "free" if self.token == NOBODY else "expired"
 
     def is_available(self, now: float) -> bool:
-        return self.state(now) in ("free", "expired")
+        return self.token != RESERVED and self.held_until <= now
 
     @property
     def belongs_to_sql_function(self) -> bool:
@@ -103,6 +106,19 @@ class LeaseTable(Table[LeaseRow]):
         """Return the rows of the worker IDs and, if asked, those of the shards' SQL functions."""
         first = SERVER_ROW + 1 if shards else 0
         return {key: row for key, row in self.select().items() if key >= first and key != HEADER}
+
+    def extend(self, row: LeaseRow, start: int, latest_start: int, length: int) -> int | None:
+        """Reserve the next `length` ms of a shared row, from `start` on. Return where they end.
+
+        It is one statement, so two borrowers never get the same time, and neither has to retry.
+        """
+        return self.session.update_number(
+            self._quoted,
+            "reserved_until",
+            f"CASE WHEN reserved_until > {start} THEN reserved_until ELSE {start} END + {length}",
+            f"worker_id = {row.worker_id} AND token = '{NOBODY}' AND note = '{row.note}' "
+            f"AND reserved_until <= {latest_start}",
+        )
 
     def header(self) -> LeaseRow | None:
         header = self.row(HEADER)

@@ -11,6 +11,7 @@ from django_snowflake.admin import (
 from .models import Comment, Note, Post, Tag, User
 
 add_pool_page(admin.site)
+admin.site.login_template = "board/login.html"
 
 
 @admin.register(User)

@@ -1,6 +1,6 @@
 from typing import Any
 
-from rest_framework import mixins, serializers, viewsets
+from rest_framework import mixins, renderers, serializers, viewsets
 
 from django_snowflake.rest_framework import (
     SnowflakeCreatedAtField,
@@ -10,6 +10,18 @@ from django_snowflake.rest_framework import (
 )
 
 from .models import Comment, Post, Tag
+
+# DRF's own messages are for developers, and the board shows these to whoever typed.
+TEXT = {
+    "error_messages": {
+        "blank": "Write something besides spaces.",
+        "max_length": "That is too long. Keep it to {max_length} characters.",
+    }
+}
+
+
+def gone(what: str) -> dict[str, Any]:
+    return {"error_messages": {"does_not_exist": f"That {what} has been deleted. Reload the page."}}
 
 
 class TagSerializer(SnowflakeModelSerializer):
@@ -22,21 +34,50 @@ class CommentSerializer(SnowflakeModelSerializer):
     class Meta:
         model = Comment
         fields = ["id", "post", "text"]
+        extra_kwargs = {"text": TEXT, "post": gone("post")}
 
 
 class PostSerializer(SnowflakeModelSerializer):
     author_name = serializers.CharField(source="author.username", read_only=True, default=None)
     created_at = SnowflakeCreatedAtField()
+    tag_names = serializers.StringRelatedField(source="tags", many=True)
     comments = CommentSerializer(many=True, read_only=True)
 
     class Meta:
         model = Post
-        fields = ["id", "created_at", "author", "author_name", "text", "tags", "comments"]
+        fields = [
+            "id",
+            "created_at",
+            "author",
+            "author_name",
+            "text",
+            "tags",
+            "tag_names",
+            "comments",
+        ]
         read_only_fields = ["author"]
+        extra_kwargs = {"text": TEXT, "tags": gone("tag")}
+
+
+class BrowsableRenderer(renderers.BrowsableAPIRenderer):
+    def get_filter_form(self, data: Any, view: Any, request: Any) -> Any:
+        """Offer the filters beside an error too, so that a bad value can be corrected."""
+        is_error = view.action == "list" and "results" not in data and isinstance(data, dict)
+        return super().get_filter_form({"results": []} if is_error else data, view, request)
+
+    def render(self, *args: Any, **kwargs: Any) -> Any:
+        # The page repeats what was sent, and half of a surrogate pair has no form in UTF-8.
+        return super().render(*args, **kwargs).encode(errors="replace")
+
+
+class AsciiRenderer(renderers.JSONRenderer):
+    ensure_ascii = True  # An error message can repeat such text too.
 
 
 class BoardViewSet(mixins.CreateModelMixin, viewsets.ReadOnlyModelViewSet):
     """Anybody may read and add."""
+
+    renderer_classes = [AsciiRenderer, BrowsableRenderer]
 
 
 class TagViewSet(BoardViewSet):
@@ -45,10 +86,9 @@ class TagViewSet(BoardViewSet):
 
 
 class PagedViewSet(BoardViewSet):
-    """Newest first. Narrow the list with ?since_id= and ?max_id=."""
-
     pagination_class = SnowflakeCursorPagination
     filter_backends = [SnowflakeRangeFilter]
+    description = "Newest first. Narrow the list with ?since_id= and ?max_id=."
 
 
 class CommentViewSet(PagedViewSet):

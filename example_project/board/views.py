@@ -25,7 +25,13 @@ def share(request: HttpRequest) -> HttpResponse:
     return redirect(form.save())
 
 
-def note(request: HttpRequest, public_id: str = "") -> HttpResponse:
+def mistyped_link(request: HttpRequest) -> HttpResponse:
+    """Forgive what copying does to a link, such as capitals or a full stop at its end."""
+    found = Note.objects.filter(public_id__iexact=request.path).first()
+    return redirect(found) if found else note(request, "")
+
+
+def note(request: HttpRequest, public_id: str) -> HttpResponse:
     if found := Note.objects.filter(public_id=public_id).first():
         return render(request, "board/note.html", {"note": found})
     problem = "There is no note at this address. Check that you have the whole link."

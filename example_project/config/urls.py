@@ -13,7 +13,7 @@ urlpatterns = [
     path("", views.index),
     path("notes/", views.share, name="share"),
     path("notes/<snowflake_public:public_id>/", views.note, name="note"),
-    re_path("^notes/.+/$", views.note),  # A mistyped link gets the same page.
+    re_path("^note", views.mistyped_link),
     path("api/", include(router.urls)),
     path("admin/", admin.site.urls),
 ]

@@ -19,7 +19,7 @@ from tests.support.proxy import Proxy
 from tests.support.servers import Postgres
 from tests.support.site import Site
 
-PROCESSES, WORKER_IDS, TTL = 8, 4, 1.0
+PROCESSES, WORKER_IDS, TTL = 8, 4, 1.0  # Two of these are leased, and two are shared.
 FAULTS = {"kill": 3, "stop": 4, "clean exit": 2, "database crash": 1, "silence": 1, "failover": 0.8}
 
 
@@ -48,19 +48,22 @@ def run(folder, *, faults, ids, seconds, failovers, blind=False, seed=1):
             database = limited_role(server, database, f"FUNCTION {WAL_FUNCTIONS}")
         proxy = stack.enter_context(Proxy(database))
         site = stack.enter_context(Site(folder, proxy.settings))
-        site.snowflake(LEASE_POOL=f"0-{WORKER_IDS - 1}", LEASE_TTL=TTL, LEASE_TIMEOUT=1)
+        site.snowflake(LEASE_POOL="0-15", LEASE_TTL=TTL, LEASE_TIMEOUT=1)
 
         def start():
             process = site.process()
             process.send(issue_to_a_file, f"{time.monotonic_ns()}-{process.pid}")
             return process
 
-        def holders():
+        def candidates():
+            """The holders of leases are few, so they are picked more often than the borrowers."""
             query = "SELECT pid FROM django_snowflake_lease WHERE token <> ''"
             rows = server.sql(query, database["NAME"])
-            return [process for process in running if (process.pid,) in rows]
+            return [
+                process for process in running if (process.pid,) in rows or chance.random() < 0.3
+            ]
 
-        site.manage("snowflake_lease", "init")
+        site.manage("snowflake_lease", "reserve", *range(2, 14))
         standby = stack.enter_context(server.standby())
         running, stopped, silent_until = [start() for _ in range(PROCESSES)], {}, 0
         while (
@@ -90,7 +93,7 @@ def run(folder, *, faults, ids, seconds, failovers, blind=False, seed=1):
                 server, standby = standby, stack.enter_context(standby.standby())
             elif fault == "silence":
                 proxy.mode, silent_until = "silent", now + chance.uniform(0.3, 1.5) * TTL
-            elif not (victims := [process for process in holders() if process not in stopped]):
+            elif not (victims := [each for each in candidates() if each not in stopped]):
                 continue
             elif fault == "stop":
                 victim = chance.choice(victims)
@@ -115,6 +118,7 @@ def audit(folder):
     return {
         "processes": sum(len(run) > 0 for run in runs),
         "ids": len(ids),
+        "borrowed": sum(int((run >> 12 & 1023 >= 14).sum()) for run in runs),
         "duplicates": int((ids[1:] == ids[:-1]).sum()),
         "shared ticks": len(ticks) - len(np.unique(ticks)),
         "out of order": sum(int((run[1:] <= run[:-1]).sum()) for run in runs),

@@ -9,6 +9,7 @@ def test_a_short_run(tmp_path, blind):
     figures = chaos.run(tmp_path, faults=40, ids=2_000_000, seconds=300, failovers=3, blind=blind)
     assert figures["faults"].keys() >= {"kill", "stop"}
     assert figures["processes"] > chaos.WORKER_IDS
+    assert 0 < figures["borrowed"] < figures["ids"]
     assert (figures["duplicates"], figures["shared ticks"], figures["out of order"]) == (0, 0, 0)
 
 

@@ -10,6 +10,7 @@ from hypothesis.stateful import (
 )
 
 from django_snowflake.workers import lease as protocol
+from django_snowflake.workers.borrowing import Borrower
 from tests.support.simulation import TTL_MS, Duplicate, Process, RenewedAfterRelease, World
 
 who = st.integers(0, 2)
@@ -25,20 +26,20 @@ others = st.lists(
 
 
 class Simulation(RuleBasedStateMachine):
-    def __init__(self, mutate=lambda sql: sql, issued=None):
+    def __init__(self, mutate=lambda sql: sql, issued=None, crowded=False):
         super().__init__()
-        self.mutate, self.issued, self.world = mutate, issued, None
+        self.mutate, self.issued, self.crowded, self.world = mutate, issued, crowded, None
 
     @initialize(tick_ms=st.sampled_from([1, 10]), workers=st.integers(1, 2))
     def begin(self, tick_ms, workers):
-        self.world = World(tick_ms, workers, self.mutate)
+        self.world = World(tick_ms, 8 if self.crowded else workers, self.mutate)
         self.world.processes[0].beat()
 
     def teardown(self):
         if self.world:
             self.world.close()
             if self.issued is not None:
-                self.issued.append(len(self.world.issued))
+                self.issued.append(self.world.borrowed if self.crowded else len(self.world.issued))
 
     def meanwhile(self, actions):
         def run():
@@ -158,7 +159,8 @@ class WithFailovers(Simulation):
 
     @invariant()
     def no_id_is_more_than_a_ttl_ahead(self):
-        assert self.world.furthest_ahead <= (TTL_MS if self.world.generation else 0) + 2
+        may_lead = self.world.generation or self.crowded
+        assert self.world.furthest_ahead <= (TTL_MS if may_lead else 0) + 2
 
 
 def simulate(examples, machine=WithWrongClocks, **options):
@@ -179,10 +181,11 @@ def without(comparison):
 
 
 @pytest.mark.parametrize("machine", [WithWrongClocks, WithFailovers])
-def test_no_id_is_issued_twice(machine):
+@pytest.mark.parametrize("crowded", [False, True])
+def test_no_id_is_issued_twice(machine, crowded):
     issued = []
-    simulate(300, machine, issued=issued)
-    assert sum(issued) > 3000  # It is not safe merely because nobody gets an ID.
+    simulate(150, machine, issued=issued, crowded=crowded)
+    assert sum(issued) > 1500  # It is not safe merely because nobody gets an ID.
 
 
 def test_it_finds_a_missing_window_check(monkeypatch):
@@ -206,6 +209,20 @@ def test_it_finds_a_missing_fence(monkeypatch):
     monkeypatch.setattr(protocol, "current_fence", without_fence(protocol.current_fence))
     with pytest.raises(Duplicate):
         simulate(2000, WithFailovers)
+
+
+def test_it_finds_a_borrower_that_ignores_the_fence(monkeypatch):
+    def ignoring(config, rows, now, fence):
+        return Borrower(config, rows, now, 0)
+
+    monkeypatch.setattr(protocol, "Borrower", ignoring)
+    with pytest.raises(Duplicate):
+        simulate(2000, WithFailovers, crowded=True)
+
+
+def test_it_finds_a_borrower_that_ignores_what_others_have_borrowed():
+    with pytest.raises(Duplicate):
+        simulate(2000, mutate=lambda sql: sql.replace("WHEN ", "WHEN 0 AND "), crowded=True)
 
 
 def without_fence(read):

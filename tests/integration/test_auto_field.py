@@ -328,3 +328,15 @@ def test_a_clone_that_is_assigned_an_id_is_one_insert(database):
     with CaptureQueriesContext(database) as queries:
         assign_ids([label])[0].save()
     assert [query["sql"].split()[0] for query in queries] == ["INSERT"]
+
+
+def test_other_packages_find_it_by_class_and_by_name_as_a_big_auto_field():
+    field = Article._meta.pk
+    assert {models.BigAutoField: "found"}[type(field)] == "found"
+    assert type(field).__name__ == field.get_internal_type() == "BigAutoField"
+    assert not isinstance(models.BigAutoField(), SnowflakeAutoField)
+    for ours, djangos in ((field, models.BigAutoField()), (type(field), models.BigAutoField)):
+        assert ("created_at" in ours.get_lookups(), "created_at" in djangos.get_lookups()) == (
+            True,
+            False,
+        )

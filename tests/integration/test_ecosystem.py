@@ -56,7 +56,7 @@ def test_a_narrow_generic_key_is_warned_of(site):
     output = site.try_manage("check").stderr
     assert output.count("W003") == 1
     assert "(2): taggit.TaggedItem.object_id, app.Like.object_id." in output
-    assert "KEEP_COUNTING" in output
+    assert '"WIDEN": ["taggit.TaggedItem.object_id", "app.Like.object_id"]' in output
 
 
 @pytest.mark.parametrize("kind", ["json", "xml"])

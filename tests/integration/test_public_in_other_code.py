@@ -1,8 +1,11 @@
 """Code that knows nothing of public IDs meets a model that has one."""
 
+from importlib import import_module
 from io import StringIO
+from types import SimpleNamespace
 
 import pytest
+from django import forms
 from django.contrib import admin
 from django.core.exceptions import FieldError
 from django.core.management import call_command
@@ -13,11 +16,12 @@ from django.test.utils import isolate_apps
 from model_bakery import baker
 from ninja import ModelSchema
 
-from django_snowflake import InvalidId
+from django_snowflake import InvalidId, patches
 from django_snowflake.fields import SnowflakeField
 from django_snowflake.postgres import NextId
 from django_snowflake.public import PublicIdField
 from tests.publicapp.models import Essay, Jacket, Receipt, Serial, Story, Writer
+from tests.testapp.models import Post, Tag
 
 pytestmark = [pytest.mark.django_db, pytest.mark.urls("tests.publicapp.urls")]
 
@@ -192,3 +196,49 @@ def test_a_key_that_the_database_has_yet_to_give():
         row = type("Late", (models.Model,), body | {"public_id": PublicIdField("late")})()
     row.clean_fields()
     assert (row.public_id, repr(row)) == (None, "<Late: Late object (None)>")
+
+
+def test_a_field_over_a_sequence_of_querysets_is_left_alone():
+    from queryset_sequence import QuerySetSequence
+
+    tag = Tag.objects.create()
+    field = forms.ModelChoiceField(QuerySetSequence(Tag.objects.all(), Post.objects.all()))
+    assert field.prepare_value(tag) == field.bound_data(tag.pk, None) == tag.pk
+
+
+class Foreign:
+    """It has the attributes of Django's own objects, but none of them leads to a model."""
+
+    model = related_model = queryset = instance = widget = SimpleNamespace()
+    query = SimpleNamespace(combined_queries=(), select=(), annotation_select={})
+    lookup_url_kwarg = to_field_name = _data = None
+    lookup_field = "pk"
+
+
+@pytest.mark.parametrize(
+    ("module", "test"),
+    [
+        (module, test)
+        for modules in patches.PATCHES.values()
+        for module, methods in modules.items()
+        for *_, test in methods
+        if test
+    ],
+)
+def test_each_patch_passes_on_a_foreign_object(module, test):
+    assert not getattr(import_module(f"django_snowflake.{module}"), test)(Foreign())
+
+
+@pytest.mark.parametrize("many", [False, True])
+def test_an_autocomplete_widget_gets_the_keys_that_its_own_view_sends(many):
+    from dal_select2.widgets import ModelSelect2, ModelSelect2Multiple
+
+    chosen, *_ = Story.objects.bulk_create(Story() for _ in range(50))
+    kind = forms.ModelMultipleChoiceField if many else forms.ModelChoiceField
+    widget = (ModelSelect2Multiple if many else ModelSelect2)(url="/stories/")
+    form_class = type("Form", (forms.Form,), {"story": kind(Story.objects.all(), widget=widget)})
+    for sent in (str(chosen.pk), chosen.public_id):
+        form = form_class({"story": [sent] if many else sent})
+        assert form.is_valid(), form.errors
+        assert str(form["story"]).count("<option") == (1 if many else 2)
+    assert f'value="{chosen.pk}" selected' in str(form_class(initial={"story": chosen})["story"])

@@ -44,9 +44,10 @@ def demo(folder, **env):
     }
     # This environment stands in for the one that make would build.
     command = [program("make"), "demo", f"PORT={port}", f"BIN={Path(sys.executable).parent}"]
+    command += ["VENV=.venv", "--assume-old=.venv/.demo"]
     with log.open("w") as output:
         server = subprocess.Popen(
-            [*command, "VENV=.venv", "--assume-old=.venv/.demo"],
+            command,
             cwd=folder,
             env=inherited | env,
             stdout=output,
@@ -59,6 +60,7 @@ def demo(folder, **env):
         password = re.search(r"with the new password (\S+)", log.read_text())[1]
         yield SimpleNamespace(
             url=f"http://127.0.0.1:{port}",
+            command=command,
             password=password,
             output=log.read_text(),
             env=inherited | env,

@@ -342,12 +342,12 @@ class GaleraNode(MariaDB):
 
 
 class PgBouncer(PostgresAt, Server):
-    """In transaction mode, with a single server connection for everybody."""
+    """In transaction mode, by default with a single server connection for everybody."""
 
     account = "postgres"
     crash_signal = SIGKILL  # Under `make acceptance &` it inherits an ignored SIGQUIT.
 
-    def __init__(self, target):
+    def __init__(self, target, size=1):
         Server.__init__(self)
         self.settings = target | {"HOST": "127.0.0.1", "PORT": self.port}
         (self.folder / "users").write_text('"{USER}" "{PASSWORD}"'.format(**target))
@@ -355,7 +355,7 @@ class PgBouncer(PostgresAt, Server):
             "[databases]\n* = host={HOST} port={PORT}\n".format(**target)
             + f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\n"
             "unix_socket_dir =\nauth_type = trust\nauth_file = users\n"
-            "pool_mode = transaction\ndefault_pool_size = 1\n"
+            f"pool_mode = transaction\ndefault_pool_size = {size}\nmax_client_conn = 1000\n"
         )
 
     def command(self):

@@ -17,7 +17,6 @@ from django_snowflake import Layout, WorkerUnavailable, conf
 from django_snowflake.core.clock import Host
 from django_snowflake.core.errors import Refused
 from django_snowflake.core.generator import Generator, NotYet
-from django_snowflake.db.session import Session
 from django_snowflake.db.sqlite import SQLiteSession
 from django_snowflake.workers import failover
 from django_snowflake.workers.events import Events
@@ -44,6 +43,7 @@ class Link(SQLiteSession):
 
     def __init__(self, world):
         super().__init__(world.cursor, 1)
+        self._plain = SQLiteSession(world.cursor, 1)
         self.world = world
         self.fault = None
         self.meanwhile = None
@@ -60,21 +60,27 @@ class Link(SQLiteSession):
         return ServerIdentity(str(self.world.generation))
 
     def write(self, sql, params=()):
+        return self._with_fault(lambda: self._plain.write(self.world.mutate(sql), params))
+
+    def update_number(self, *parts):
+        parts = list(map(self.world.mutate, parts))
+        return self._with_fault(lambda: self._plain.update_number(*parts))
+
+    def _with_fault(self, write):
         fault, self.fault = self.fault, None
-        sql = self.world.mutate(sql)
         if fault == "pause before":
             self.meanwhile()
         if fault == "late":
-            self.world.in_flight.append(lambda: Session.write(self, sql, params))
+            self.world.in_flight.append(write)
         if fault in ("lost", "late"):
             raise WorkerUnavailable("no answer")
-        acknowledged = super().write(sql, params)
+        answer = write()
         self.world.take_snapshot()
         if fault == "pause after":
             self.meanwhile()
         if fault == "unacknowledged":
             raise WorkerUnavailable("no answer")
-        return acknowledged
+        return answer
 
 
 class Heartbeat:
@@ -149,6 +155,7 @@ class Process:
 
 class World:
     def __init__(self, tick_ms, workers, mutate):
+        """Of eight workers six are reserved, which leaves one to lease and one to share."""
         self.mutate = mutate
         self._patch = patch.object(failover, "_identify_sqlite", lambda link, _: link.identify())
         self._patch.start()
@@ -156,7 +163,7 @@ class World:
         self.database_error = 0
         self.random = Random(0)
         # With so few sequence bits there is no random start, so sharing a tick shows at once.
-        layout = Layout(worker_bits=2, sequence_bits=2, tick_ms=tick_ms)
+        layout = Layout(worker_bits=4, sequence_bits=2, tick_ms=tick_ms)
         self.config = replace(
             conf.get(), layout=layout, lease_pool=range(workers), lease_ttl=TTL_MS / 1000
         )
@@ -173,10 +180,12 @@ class World:
         self.pool = Pool(LeaseTable(Link(self), self.config.lease_table), self.config)
         self.pool.table.require(layout)
         self.pool.create_table()
+        for worker_id in range(1, 7) if workers == 8 else ():
+            self.pool.reserve(worker_id, "")
         del self.snapshots[:-1]
         self.in_flight = []
         self.issued = set()
-        self.furthest_ahead = 0
+        self.furthest_ahead = self.borrowed = 0
         self.revoked = set()
         self.outsiders = {}  # For each reserved worker ID, the time up to which it is used.
         self.violation = None  # Kept for later, since a heartbeat catches whatever is raised.
@@ -208,6 +217,7 @@ class World:
                 self.violation = Duplicate(self.config.layout.decode(id_))
             self.issued.add(id_)
             issued_for = self.config.layout.decode(id_).created_at.timestamp() * 1000
+            self.borrowed += self.config.layout.decode(id_).worker_id == 7
             self.furthest_ahead = max(self.furthest_ahead, issued_for - self.database_time)
 
     def everybody_issues(self, ticks):

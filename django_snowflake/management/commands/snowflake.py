@@ -130,6 +130,8 @@ class Command(ActionCommand):
         write(f"\nThe layout has {report['years_left']} years left.")
         if report["pool"]:
             write("Pool: " + ", ".join(f"{name} {n}" for name, n in report["pool"].items()) + ".")
+        if report["crowded"]:
+            write(self.style.WARNING(report["crowded"]))
         if report["tried"]:
             write("\n")
             results = [(name, "yes" if works else "NO") for name, works in report["tried"].items()]

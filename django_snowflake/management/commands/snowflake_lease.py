@@ -4,7 +4,7 @@ from django.core.management.base import CommandError
 
 from ... import conf
 from ...db.connections import Database
-from ...workers.pool import holders, open_pool, wait_until
+from ...workers.pool import crowding, holders, open_pool, wait_until
 from ...workers.table import RESERVED, LeaseTable, row_name, shard_row
 from ..base import ActionCommand, AddAction, printable
 
@@ -38,6 +38,8 @@ class Command(ActionCommand):
             self.write_table(headings, leases)
         else:
             self.stdout.write("No worker ID is in use.")
+        if message := crowding(pool.config, rows, now):
+            self.stderr.write(message, self.style.WARNING)
 
     def do_reserve(self, *, ids: list[int], note: str, **options: object) -> None:
         """Take worker IDs out of the pool, for fixed hosts or other services, and print them."""

@@ -1,7 +1,8 @@
 import secrets
+import socket
 from typing import Any
 
-from django.core.management import BaseCommand, call_command
+from django.core.management import BaseCommand, CommandError, CommandParser, call_command
 from django.db import transaction
 
 from board.models import Comment, Post, Tag, User
@@ -20,7 +21,16 @@ SAMPLES = [
 class Command(BaseCommand):
     help = "Adds sample posts, gives the user admin a new password, and shows the IDs and leases."
 
-    def handle(self, *args: Any, **options: Any) -> None:
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--port", type=int, default=8000, help="where the server will listen")
+
+    def handle(self, *args: Any, port: int, **options: Any) -> None:
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
+                raise CommandError(
+                    f"The port {port} is in use, perhaps by this demo. The password is unchanged. "
+                    f"Stop that server, or run: make demo PORT={port + 1}"
+                )
         password = secrets.token_urlsafe(12)
         admin, _ = User.objects.get_or_create(username="admin")
         admin.is_staff = admin.is_superuser = True

@@ -87,9 +87,8 @@ function drawComment(comment) {
 
 function drawPost(post) {
   const card = document.querySelector("#post").content.firstElementChild.cloneNode(true);
-  const tags = post.tags.map((id) => newPost.querySelector(`[value="${id}"]`)?.parentNode.textContent);
   card.querySelector(".text").textContent = post.text;
-  card.querySelector(".byline").textContent = [post.author_name ?? "guest", ...tags].join(" · ");
+  card.querySelector(".byline").textContent = [post.author_name ?? "guest", ...post.tag_names].join(" · ");
   Object.assign(card.querySelector(".id"), { textContent: post.id, href: `/api/posts/${post.id}/` });
   card.querySelector(".bits").append(...drawBits(post.id));
   card.querySelector(".labels").append(...drawLabels(post.id));

@@ -1,9 +1,9 @@
-"""Giving a SnowflakeField the GraphQL type ID. As an integer it would be refused or rounded."""
+"""Giving IDs their type in the schemas of other libraries, which would make them integers."""
 
 from typing import Any
 
 from ..fields import SnowflakeField
-from ..orm.fields import AnyField
+from ..orm.fields import AnyField, IdField
 
 
 def add_graphene_types(converter: Any) -> None:
@@ -15,3 +15,11 @@ def add_graphene_types(converter: Any) -> None:
 
 def add_strawberry_types(types: Any) -> None:
     types.field_type_map.setdefault(SnowflakeField, types.strawberry.ID)
+
+
+def add_yasg_types(inspectors: Any) -> None:
+    """Describe an ID in a path as a string, if it is one in the body."""
+    from ..rest_framework.sources import sends_strings  # Only drf-yasg is sure to have DRF.
+
+    if sends_strings(None):
+        inspectors.basic_type_info.insert(0, (IdField, ("string", None)))

@@ -1,0 +1,132 @@
+"""SNOWFLAKE["WIDEN"], on django-taggit's 32-bit object_id and on a package of the test's own."""
+
+import json
+import re
+
+import pytest
+from django.db import connection, migrations, models
+from django.forms import modelform_factory
+
+from tests.conftest import on
+from tests.support.blog import AUTO_FIELD
+from tests.support.remote import app
+
+TAGGIT = "taggit.TaggedItem.object_id"
+servers = on("postgresql", "mariadb", "mysql")
+
+
+@pytest.fixture
+def tagged(site):
+    site.settings(
+        INSTALLED_APPS=["django.contrib.contenttypes", "taggit", "django_snowflake", "app"]
+    )
+    site.models("tagged")
+    site.manage("makemigrations", "app")
+    return site
+
+
+def tag_a_post():
+    from taggit.models import TaggedItem
+
+    post = app.Post.objects.create()
+    post.tags.add("snow")
+    item = TaggedItem.objects.get(object_id=post.pk)
+    item.full_clean()
+    assert modelform_factory(TaggedItem, fields=["object_id"])({"object_id": post.pk}).is_valid()
+    other = app.Post.objects.create()
+    item.pk, item.object_id = None, other.pk
+    TaggedItem.objects.bulk_create([item])
+    assert set(app.Post.objects.filter(tags__name="snow")) == {post, other}
+    return post.pk > 2**32
+
+
+@servers
+def test_the_first_migrate_prints_the_setting_and_that_is_all_it_takes(tagged):
+    tagged.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    output = tagged.refusal("migrate")
+    assert tagged.process()(lambda: connection.introspection.table_names()) == []
+    pasted = json.loads("{" + re.search(r'"WIDEN": \[.*\]', output)[0] + "}")
+    assert pasted == {"WIDEN": [TAGGIT]}
+    tagged.snowflake(**pasted)
+    tagged.manage("migrate")
+    tagged.manage("makemigrations", "--check")
+    assert "no issues" in tagged.manage("check", "--database", "default")
+    assert tagged.process()(tag_a_post)
+
+
+@on()
+def test_migrate_widens_a_small_table_that_exists(tagged, vendor):
+    tagged.manage("migrate")
+    tagged.process()(lambda: app.Post.objects.create().tags.add("old"))
+    tagged.snowflake(WIDEN=f" {TAGGIT},")
+    warning = tagged.try_manage("check", "--database", "default").stderr
+    assert ("Run migrate, which widens them" in warning) == (vendor != "sqlite")
+    tagged.manage("migrate")
+    tagged.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    assert "no issues" in tagged.manage("check", "--database", "default")
+    assert tagged.process()(tag_a_post)
+    assert tagged.process()(lambda: app.Post.objects.get(tags__name="old").pk) == 1
+
+
+@on("postgresql")
+@pytest.mark.slow
+def test_a_large_table_is_left_to_the_command(tagged, postgresql):
+    tagged.manage("migrate")
+    tagged.process()(lambda: app.Post.objects.create().tags.add("old"))
+    postgresql.sql(
+        "INSERT INTO taggit_taggeditem (object_id, content_type_id, tag_id) SELECT n, "
+        "content_type_id, tag_id FROM taggit_taggeditem, generate_series(2, 10000) n",
+        tagged.database["NAME"],
+    )
+    tagged.snowflake(WIDEN=[TAGGIT])
+    assert "snowflake widen" in tagged.try_manage("migrate").stderr
+    tagged.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    assert "E010" in tagged.refusal("migrate")
+    tagged.manage("snowflake", "widen", "--noinput")
+    tagged.manage("migrate")
+    assert tagged.process()(tag_a_post)
+
+
+@on()
+def test_it_survives_the_packages_later_migrations(site):
+    key = ("id", models.BigAutoField(primary_key=True))
+    site.write("app/models.py", "")
+    site.snowflake(WIDEN=["app.Note.target"])
+    site.migration(
+        "0001_initial",
+        migrations.CreateModel("Note", [key, ("target", models.PositiveIntegerField())]),
+        migrations.RunSQL(f"INSERT INTO app_note (target) VALUES ({2**60})"),
+        migrations.AlterField("note", "target", models.IntegerField(null=True, db_index=True)),
+    )
+    site.install("app/migrations/0002_find.py", "finding_migration")
+    site.manage("migrate", "--skip-checks")
+
+
+def test_a_label_that_can_have_no_effect_is_an_error(tagged):
+    for label, problem in [
+        ("taggit.TaggedItem.objectid", "Did you mean 'taggit.taggeditem.object_id'?"),
+        ("taggit.TaggedItem.tag", "no integer field"),
+        ("taggit.TaggedItem", "is not app_label.Model.field"),
+    ]:
+        tagged.snowflake(WIDEN=[label])
+        assert problem in tagged.refusal("check")
+    tagged.models("post")
+    for label in ("app", "app.Post"):
+        tagged.snowflake(WIDEN=None, KEEP_COUNTING={label: "BigAutoField"})
+        assert "neither a model whose key comes from" in tagged.refusal("check")
+
+
+def test_the_doctor_finds_keys_that_code_narrows(site):
+    site.write(
+        "app/sharing.py",
+        "shared = rows.annotate(n=Cast('object_pk', IntegerField()))\n"
+        "wide = Cast('object_pk', BigIntegerField())\n"
+        "year = Cast('title', models.IntegerField())\n"
+        "post_ids = ArrayField(models.PositiveIntegerField())\n"
+        "scores = ArrayField(models.IntegerField())\n"
+        "other = functions.Cast(F('post__id'), output_field=IntegerField())\n",
+    )
+    site.write("app/broken.py", "def (")
+    assert re.findall(r"app/(\w+.py:\d+)", site.refusal("snowflake", "doctor")) == [
+        f"sharing.py:{line}" for line in (1, 4, 6)
+    ]
