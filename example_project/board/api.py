@@ -40,7 +40,7 @@ class CommentSerializer(SnowflakeModelSerializer):
 class PostSerializer(SnowflakeModelSerializer):
     author_name = serializers.CharField(source="author.username", read_only=True, default=None)
     created_at = SnowflakeCreatedAtField()
-    tag_names = serializers.StringRelatedField(source="tags", many=True)
+    tag_names = serializers.StringRelatedField(source="tags", many=True, read_only=True)
     comments = CommentSerializer(many=True, read_only=True)
 
     class Meta:
@@ -88,7 +88,9 @@ class TagViewSet(BoardViewSet):
 class PagedViewSet(BoardViewSet):
     pagination_class = SnowflakeCursorPagination
     filter_backends = [SnowflakeRangeFilter]
-    description = "Newest first. Narrow the list with ?since_id= and ?max_id=."
+
+    def get_view_description(self, html: bool = False) -> str:
+        return "Newest first. Narrow the list with ?since_id= and ?max_id=."
 
 
 class CommentViewSet(PagedViewSet):

@@ -47,12 +47,14 @@ def test_yasg_gives_an_id_one_type_in_the_path_and_in_the_body(site):
         from drf_yasg import generators, openapi
         from rest_framework import generics, serializers
 
+        post = app.Post
+
         class PostSerializer(serializers.ModelSerializer):
             class Meta:
-                model, fields = app.Post, ["id"]
+                model, fields = post, ["id"]
 
         class View(generics.RetrieveAPIView):
-            queryset, serializer_class = app.Post.objects.all(), PostSerializer
+            queryset, serializer_class = post.objects.all(), PostSerializer
 
         generator = generators.OpenAPISchemaGenerator(
             openapi.Info("", "1"), patterns=[path("posts/<pk>/", View.as_view())]

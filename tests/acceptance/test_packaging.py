@@ -114,6 +114,6 @@ def test_the_example_on_a_server_like_neon_as_a_role_that_owns_only_its_schema(d
             printed = run(*manage, "shell", "-c", code, folder=tmp_path, env=board.env)
             assert printed.endswith("installed/django_snowflake/tickets/__init__.py 1\n")
             printed = run(*manage, "snowflake", "doctor", folder=tmp_path, env=board.env)
-        assert "goes by Neon's timeline ID" in printed
+        assert "noticed by Neon's timeline ID" in printed
         in_public = "SELECT FROM pg_tables WHERE schemaname = 'public'"
         assert not server.sql(in_public, site.database["NAME"])
