@@ -21,7 +21,7 @@ test: $(VENV)/.test
 	$(PYTEST) --numprocesses 4 --dist worksteal -m "not slow" $(ARGS)
 
 acceptance: $(VENV)/.acceptance
-	$(PYTEST) --numprocesses 2 -m slow tests $(ARGS)
+	$(PYTEST) --numprocesses 5 --dist worksteal -m slow tests $(ARGS)
 
 matrix: $(VENV)/.matrix
 	$(BIN)/nox $(ARGS)
@@ -57,5 +57,5 @@ $(BIN)/pip:
 
 # Installs the package and one of the dependency groups in pyproject.toml.
 $(VENV)/.%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable ".[drf,ntp,postgres,public]" --group $*
+	$(BIN)/pip install --quiet --no-compile --editable ".[drf,ntp,postgres,public]" --group $*
 	touch $@

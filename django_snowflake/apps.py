@@ -37,8 +37,7 @@ class SnowflakeConfig(AppConfig):
             configuration.check_default_auto_field,
             check_time_left,
             check_lease_database,
-            columns.check_generic_keys,
-            columns.check_plain_columns,
+            columns.check_narrow_fields,
         ):
             checks.register(check, self.name)
         checks.register(check_recorded_layout, self.name, checks.Tags.database)

@@ -171,7 +171,7 @@ class SnowflakeAutoField(
     def get_prep_value(self, value: object) -> object:
         if isinstance(value, float) and MAX_SAFE_INTEGER < abs(value) < 2**64:
             return value
-        return super().get_prep_value(value)
+        return super().get_prep_value(self.key_behind(value))
 
     def get_db_prep_save(self, value: object, connection: BaseDatabaseWrapper) -> object:
         if type(value) is int and value:

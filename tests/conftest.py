@@ -1,7 +1,10 @@
 import os
 import secrets
+import zlib
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import chain
 
 import pytest
 from django.conf import settings as django_settings
@@ -37,8 +40,29 @@ SERVERS = {
 }
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--one-variant",
+        action="store_true",
+        help="run each slow test with only one of its sets of parameters",
+    )
+
+
+def keep_one_variant(config, items):
+    """A test's name picks the variant, so that together the tests still meet every database."""
+    variants = defaultdict(list)
+    for item in sorted(items, key=lambda item: item.nodeid):
+        if item.get_closest_marker("slow"):
+            variants[item.nodeid.partition("[")[0]].append(item)
+    for name, found in variants.items():
+        del found[zlib.crc32(name.encode()) % len(found)]
+    dropped = set(chain(*variants.values()))
+    config.hook.pytest_deselected(items=list(dropped))
+    items[:] = [item for item in items if item not in dropped]
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if item.path.parent.name == "acceptance":
             item.add_marker("slow")
@@ -46,6 +70,8 @@ def pytest_collection_modifyitems(items):
         is_named = "postgresql" in item.name or Postgres in (values or ())
         if is_named or {"postgresql", "servers", "cluster"} & set(item.fixturenames):
             item.add_marker("postgresql")
+    if config.getoption("--one-variant"):
+        keep_one_variant(config, items)
 
 
 @pytest.hookimpl(optionalhook=True)

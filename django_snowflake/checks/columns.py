@@ -20,39 +20,36 @@ from ..db.session import ErrorKind, Session
 from ..fields import snowflake_field, snowflake_key
 from ..orm.fields import AnyField
 from ..orm.paths import MAX_DIGITS, generic_keys, id_field, is_narrow
-from ..widening.fields import Widened, can_widen, is_small, widen_column
+from ..widening.fields import can_widen, is_listed, migrate_can_widen, widen_column
 from .summary import NAMES_SHOWN, summary
 
 
-def check_generic_keys(**kwargs: object) -> list[CheckMessage]:
-    keyed = [model for model in apps.get_models() if id_field(model._meta.pk)]
-    narrow = [
-        object_id
-        for model, _, object_id in generic_keys()
-        if keyed
-        and is_narrow(object_id)
-        # Only a model that declares a tag manager can be in a table of taggit's.
-        and (not hasattr(model, "tags_for") or _declaring(keyed, model))
-    ]
-    cause = (
-        "These columns of generic relations are narrower than 64 bits. On SQLite they take a "
-        "snowflake ID, but on other databases they overflow"
-    )
-    return summary("django_snowflake.W003", cause, narrow, _how_to_widen_fields(narrow))
-
-
-def check_plain_columns(**kwargs: object) -> list[CheckMessage]:
-    """Warn of a narrow integer whose name, such as offer_id, says that it holds our keys."""
-    key_name, generic = key_name_pattern(), [object_id for _, _, object_id in generic_keys()]
-    narrow = [
+def check_narrow_fields(**kwargs: object) -> list[CheckMessage]:
+    """Warn of a generic relation, or a field with a name such as offer_id, that has 32 bits."""
+    everything, key_name = apps.get_models(), key_name_pattern()
+    keyed = [model for model in everything if id_field(model._meta.pk)]
+    generic = {object_id: model for model, _, object_id in generic_keys()}
+    in_relations = [
         field
-        for model in apps.get_models()
-        for field in model._meta.local_fields
-        if can_widen(field) and is_narrow(field) and field not in generic
-        if key_name and key_name.fullmatch(field.name)
+        for field, model in generic.items()
+        # Only a model that declares a tag manager can be in a table of taggit's.
+        if keyed and (not hasattr(model, "tags_for") or _declaring(keyed, model))
     ]
-    cause = "These columns are narrower than 64 bits, and by their names they hold snowflake IDs"
-    return summary("django_snowflake.W006", cause, narrow, _how_to_widen_fields(narrow))
+    by_name = [
+        field
+        for model in everything
+        for field in model._meta.local_fields
+        if key_name and key_name.fullmatch(field.name) and can_widen(field) and field not in generic
+    ]
+    messages = []
+    for check_id, kind, fields in (
+        ("django_snowflake.W003", "belong to generic relations", in_relations),
+        ("django_snowflake.W006", "are named like keys", by_name),
+    ):
+        narrow = list(filter(is_narrow, fields))
+        cause = f"These fields {kind}, but a snowflake ID overflows them, except on SQLite"
+        messages += summary(check_id, cause, narrow, _how_to_widen_fields(narrow))
+    return messages
 
 
 def key_name_pattern() -> re.Pattern[str] | None:
@@ -100,8 +97,8 @@ def check_real_columns(
 
 def _can_wait(field: AnyField, alias: str, *, is_pending: bool) -> bool:
     """Return True if `migrate` may yet widen a column, or no snowflake can reach it so far."""
-    if isinstance(field, Widened):
-        return is_small(field, alias) or not any(map(snowflake_key, apps.get_models()))
+    if is_listed(field):
+        return migrate_can_widen(field, alias) or not any(map(snowflake_key, apps.get_models()))
     # A key that is in use must not get snowflakes in the same deploy that widens it.
     return is_pending and not (
         field.primary_key and field.model._base_manager.using(alias).exists()
@@ -116,7 +113,7 @@ def _has_pending_migrations(connection: BaseDatabaseWrapper) -> bool:
 def after_migrating(*, using: str, plan: object = None, **kwargs: object) -> None:
     """Widen the small tables that WIDEN names, and check the columns that are new."""
     for field in list(_too_narrow(connections[using])) if conf.get().widen else ():
-        if isinstance(field, Widened) and is_small(field, using):
+        if migrate_can_widen(field, using):
             widen_column(field, connections[using])
     for message in check_real_columns([using]) if plan else ():
         if message.is_serious() and not message.is_silenced():
@@ -130,7 +127,7 @@ def _too_narrow(connection: BaseDatabaseWrapper) -> Iterator[AnyField]:
     generic = {object_id: link for _, link, object_id in generic_keys() if keyed}
     candidates = defaultdict(list)
     for field in (field for model in everything for field in model._meta.local_fields):
-        holds_keys = snowflake_field(field) or field in generic or isinstance(field, Widened)
+        holds_keys = snowflake_field(field) or field in generic or is_listed(field)
         if holds_keys and router.allow_migrate_model(alias, field.model):
             candidates[field.model].append(field)
     if connection.vendor == "sqlite" or not candidates:  # Any of SQLite's columns holds 64 bits.
@@ -206,7 +203,7 @@ def _has_rows_for(keyed: Sequence[type[models.Model]], content_type: AnyField, a
 
 def _how_to_widen_fields(fields: Sequence[AnyField]) -> str:
     named = [f for model in apps.get_models() for f in model._meta.local_fields]
-    labels = [str(f) for f in named if isinstance(f, Widened) or (f in fields and can_widen(f))]
+    labels = [str(f) for f in named if is_listed(f) or (f in fields and can_widen(f))]
     own = "If the model is yours, make the field a BigIntegerField, or its text 19 characters long."
     return (
         f'{own} Otherwise add this to SNOWFLAKE: "WIDEN": {json.dumps(labels)}' if labels else own
@@ -214,7 +211,7 @@ def _how_to_widen_fields(fields: Sequence[AnyField]) -> str:
 
 
 def _how_to_widen_columns(fields: Sequence[AnyField], connection: BaseDatabaseWrapper) -> str:
-    if all(isinstance(field, Widened) and is_small(field, connection.alias) for field in fields):
+    if all(migrate_can_widen(field, connection.alias) for field in fields):
         return "Run migrate, which widens them."
     if connection.vendor == "postgresql":
         widen = "run makemigrations and `manage.py snowflake widen`, which stops no writer"

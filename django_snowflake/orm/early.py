@@ -180,6 +180,7 @@ class EarlyIdField(IdField[Set, Get]):
     def get_prep_value(self, value: Any) -> object:
         if type(value) is int or isinstance(value, float | bool):
             return value
+        value = self.key_behind(value)
         if isinstance(value, str) and not re.fullmatch(r"\s*-?[0-9]+\s*", value):
             raise ValueError(f"Field {self.name!r} expected an ID but got {value[:MAX_TEXT]!r}.")
         number = super().get_prep_value(value)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from django.db import models, router
 from django.db.backends.base.base import BaseDatabaseWrapper
 
+from ..core.errors import InvalidId
 from ..core.text import MAX_ID, exact_id
 
 if TYPE_CHECKING:
@@ -71,6 +73,14 @@ class IdField(BigIntegerField[Set, Get]):
         if not instance._state.adding or (value := getattr(instance, self.attname)) is None:
             return False
         return bool(value == getattr(instance._state, self.issued_attribute, None))
+
+    def key_behind(self, value: Any) -> Any:
+        """Decode the model's public ID, for code that filters by key with a form's choice."""
+        if isinstance(value, str) and "_" in value and self.primary_key:
+            for public in getattr(self.model._meta, "public_id_fields", ()):
+                with suppress(InvalidId):
+                    return public.decode(value)
+        return value
 
     def get_db_prep_value(
         self, value: object, connection: BaseDatabaseWrapper, prepared: bool = False

@@ -1,6 +1,6 @@
 """Refusing every write that would put a row, or one related to it, outside its shard."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from copy import copy
 from itertools import chain
 from typing import Any
@@ -96,30 +96,6 @@ def check_update(query: Any, shards: set[int] | None) -> None:
             )
 
 
-def before_link(
-    sender: type[Model],
-    instance: Model,
-    action: str,
-    model: type[Model],
-    pk_set: set[int],
-    **kwargs: object,
-) -> None:
-    if action == "pre_add" and is_sharded(sender):
-        check_links(instance, model, pk_set)
-
-
-def check_links(instance: Model, model: type[Model], pks: Iterable[int]) -> None:
-    own = only_shard(instance)
-    for pk in pks:
-        if (other := shard_in(model._meta.pk, pk)) != own:
-            message = _(
-                "%(id)s is on shard %(other)s, but this %(model)s is on shard %(own)s. Link "
-                "only rows of one shard."
-            )
-            name = instance._meta.verbose_name
-            raise ShardMismatch(message % {"id": pk, "other": other, "model": name, "own": own})
-
-
 def check_values(instance: Model, values: Mapping[str, Any]) -> None:
     """Raise ShardMismatch if saving these values, links included, would cross shards."""
     changed, links = copy(instance), []
@@ -132,6 +108,13 @@ def check_values(instance: Model, values: Mapping[str, Any]) -> None:
             vars(changed)[field.attname] = (
                 getattr(value, field.target_field.attname) if is_row else value
             )
-    if only_shard(changed) is not None:
-        for row in links:
-            check_links(changed, type(row), [row.pk])
+    own = only_shard(changed)
+    for row in links if own is not None else ():
+        other = shard_in(row._meta.pk, row.pk)
+        if other != own:
+            message = _(
+                "%(id)s is on shard %(other)s, but this %(model)s is on shard %(own)s. Link "
+                "only rows of one shard."
+            )
+            kind = instance._meta.verbose_name
+            raise ShardMismatch(message % {"id": row.pk, "other": other, "model": kind, "own": own})

@@ -7,7 +7,7 @@ from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import models
 from django.db.models import Model
 from django.db.models.fields.related import lazy_related_operation
-from django.db.models.signals import m2m_changed, pre_save
+from django.db.models.signals import pre_save
 from django.utils.functional import cached_property
 
 from ..core.errors import ShardError, ShardMismatch
@@ -18,7 +18,7 @@ from ..orm.early import LazyId
 from ..orm.fields import Get, Set
 from ..postgres.function import NextId
 from ..runtime import next_id
-from .guards import before_link, before_save, check_values, only_shard
+from .guards import before_save, check_values, only_shard
 from .keys import databases, is_sharded, owner_of, shard_in
 from .queryset import ShardedQuerySet
 from .routers import Unrouted, in_every_database
@@ -154,7 +154,6 @@ def _guard(model: type[Model], owner: type[Model]) -> None:
     if not is_sharded(owner):
         return
     pre_save.connect(before_save, sender=model)
-    m2m_changed.connect(before_link, sender=model)
     if model is not owner and model.__module__ != "__fake__":
         model._meta.local_managers = []
         model.add_to_class("objects", ShardedQuerySet.as_manager())

@@ -89,6 +89,7 @@ class Move:
             with self._locked(self.target):
                 if self.shard not in self._prepare_target():
                     rows.check_movable(self.target)
+                    rows.check_same_rules(self.source, self.target)
                     self._stop_writes()
                     self._copy()
                     self._move_function(self.source, self.target)
@@ -141,6 +142,8 @@ class Move:
 
     def _copy(self) -> None:
         with rows.unobserved(self.target) as target, connections[self.source].cursor() as source:
+            for cursor in (source, target):
+                cursor.execute(rows.SAME_TEXT)
             rows.delete(target, self.shard)  # What an earlier try may have left.
             copies = [rows.TableCopy(m, self.shard, source, target) for m in sharded_models()]
             for copy in copies:

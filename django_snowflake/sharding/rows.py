@@ -8,7 +8,12 @@ from django.db import connections, models, transaction
 from django.db.backends.utils import CursorWrapper
 
 from ..core.errors import ShardError
-from ..postgres.maintenance import IS_PLAIN_CONSTRAINT, silence_triggers, unusual_tables
+from ..postgres.maintenance import (
+    IS_PLAIN_CONSTRAINT,
+    OUR_TRIGGERS,
+    silence_triggers,
+    unusual_tables,
+)
 from .inventory import shard_sql, sharded_models
 
 PROGRESS_SECONDS = 2
@@ -46,7 +51,8 @@ _OBSTACLES = f"""
             -- Silencing the project's triggers also turns off the check of a deferrable one.
             WHEN contype IN ('p', 'u', 'x') THEN NOT condeferrable
                 OR current_setting('session_replication_role') <> 'replica'
-            ELSE {IS_PLAIN_CONSTRAINT} END
+            -- As Django makes it. Another would stop the delete, or spread it to other shards.
+            ELSE {IS_PLAIN_CONSTRAINT} AND condeferred AND confdeltype = 'a' END
     UNION SELECT conrelid::regclass || ' refers to sharded rows by the foreign key ' || conname
             || ', but is no sharded model and would stay behind'
         FROM pg_constraint WHERE confrelid IN (SELECT oid FROM tables)
@@ -68,6 +74,21 @@ _OBSTACLES = f"""
         OR NOT has_sequence_privilege(seqrelid, 'UPDATE')
     ORDER BY 1
 """
+# What makes a table refuse or change a row. The target has to have all that the source has.
+_RULES = f"""
+    SELECT indrelid::regclass || ': a unique index ' || substring(pg_get_indexdef(indexrelid)
+        FROM 'USING .*') FROM pg_index WHERE indisunique AND indrelid = ANY(%(tables)s::regclass[])
+    UNION SELECT conrelid::regclass || ': ' || pg_get_constraintdef(oid) FROM pg_constraint
+        WHERE contype IN ('c', 'x') AND conrelid = ANY(%(tables)s::regclass[])
+    UNION SELECT tgrelid::regclass || ': the trigger ' || tgname FROM pg_trigger
+        WHERE NOT tgisinternal AND tgname !~ '{OUR_TRIGGERS}'
+        AND tgrelid = ANY(%(tables)s::regclass[])
+"""
+# COPY and the checksums both work on text, which has to be exact and the same at both ends.
+SAME_TEXT = (
+    "SET extra_float_digits = 3; SET TimeZone = 'UTC'; SET DateStyle = 'ISO, MDY'; "
+    "SET IntervalStyle = postgres; SET bytea_output = hex"
+)
 
 
 def quoted_table(model: type[models.Model], alias: str) -> str:
@@ -96,6 +117,19 @@ def check_movable(alias: str) -> None:
         raise ShardError(
             f"A move cannot be sure to keep every row in {alias!r}: {'; '.join(obstacles)}. No row "
             "was changed. Change that, or spread these tables with Citus instead."
+        )
+
+
+def check_same_rules(source: str, target: str) -> None:
+    rules = []
+    for alias in (source, target):
+        with connections[alias].cursor() as cursor:
+            cursor.execute(_RULES, {"tables": _tables(cursor)})
+            rules.append({rule for (rule,) in cursor.fetchall()})
+    if missing := sorted(rules[0] - rules[1]):
+        raise ShardError(
+            f"{target!r} lacks what {source!r} has ({'; '.join(missing)}). No row was changed. "
+            "Bring both databases to the same schema."
         )
 
 

@@ -7,10 +7,12 @@ migration of the package neither narrows the column nor misses a row with a larg
 from copy import copy
 from typing import Any, cast
 
-from django.db import models
+from django.core.management.base import CommandError
+from django.db import DatabaseError, models
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from .. import conf
+from ..core.errors import one_line
 from ..orm.fields import AnyField
 from ..orm.paths import is_narrow, label_of
 
@@ -22,24 +24,27 @@ class Widened:
 
     declared_class: type[AnyField]
 
-    def as_class(self, kind: type[AnyField]) -> AnyField:
-        field: Any = copy(self)
-        field.__class__ = kind
-        return cast("AnyField", field)
-
     def deconstruct(self) -> Any:
-        return self.as_class(self.declared_class).deconstruct()
+        return _as_class(self, self.declared_class).deconstruct()
 
     def clone(self) -> Any:
-        return self.as_class(self.declared_class).clone()
+        return _as_class(self, self.declared_class).clone()
 
 
-def _widened_class(declared: type[AnyField]) -> type:
-    is_positive = issubclass(
-        declared, models.PositiveIntegerField | models.PositiveSmallIntegerField
-    )
-    wide = models.PositiveBigIntegerField if is_positive else models.BigIntegerField
-    return type(wide.__name__, (Widened, wide, declared), {"declared_class": declared})
+def _as_class(field: Any, kind: type[AnyField]) -> AnyField:
+    field = copy(field)
+    field.__class__ = kind
+    return cast("AnyField", field)
+
+
+def _narrow_and_wide(field: AnyField) -> tuple[type[AnyField], type[AnyField]]:
+    if field.get_internal_type().startswith("Positive"):
+        return models.PositiveIntegerField, models.PositiveBigIntegerField
+    return models.IntegerField, models.BigIntegerField
+
+
+def is_listed(field: AnyField) -> bool:
+    return label_of(field) in conf.read()[0].widen and can_widen(field)
 
 
 def can_widen(field: object) -> bool:
@@ -49,16 +54,25 @@ def can_widen(field: object) -> bool:
 def widen_fields(sender: type[models.Model], **kwargs: object) -> None:
     """Widen the named fields of a model, as soon as its class has been made."""
     for field in sender._meta.local_fields:
-        if label_of(field) in conf.read()[0].widen and can_widen(field) and is_narrow(field):
-            field.__class__ = _widened_class(type(field))
+        if is_listed(field) and is_narrow(field):
+            declared, wide = type(field), _narrow_and_wide(field)[1]
+            bases = (Widened, wide, declared)
+            field.__class__ = type(wide.__name__, bases, {"declared_class": declared})
             vars(field).pop("validators", None)  # They have the range of the narrow column.
 
 
-def is_small(field: AnyField, alias: str) -> bool:
-    return not models.QuerySet(field.model, using=alias).order_by()[SMALL_TABLE - 1 :].exists()
+def migrate_can_widen(field: AnyField, alias: str) -> bool:
+    """Return True for a listed field of a small table, unless others could refer to it."""
+    rows: Any = models.QuerySet(field.model, using=alias).order_by()
+    return is_listed(field) and not field.unique and not rows[SMALL_TABLE - 1 :].exists()
 
 
-def widen_column(field: Widened, connection: BaseDatabaseWrapper) -> None:
-    wide = field.as_class(type(field).__bases__[1])
-    with connection.schema_editor() as editor:
-        editor.alter_field(wide.model, field.as_class(field.declared_class), wide)
+def widen_column(field: AnyField, connection: BaseDatabaseWrapper) -> None:
+    narrow, wide = (_as_class(field, kind) for kind in _narrow_and_wide(field))
+    try:
+        with connection.schema_editor() as editor:
+            editor.alter_field(field.model, narrow, wide)
+    except DatabaseError as error:
+        raise CommandError(
+            f"{field} could not be widened ({one_line(error)}). Fix that, and run migrate again."
+        ) from error

@@ -20,8 +20,11 @@ _TABLES = f"""
             SELECT oid FROM tables UNION SELECT unnest(ARRAY[conrelid, confrelid]) FROM constraints
         )
     ), triggers AS (
-        SELECT format('The trigger %I of %s', tgname, tbl) AS what, tgname, tgtype, p.*
-        FROM tables JOIN pg_trigger ON tgrelid = tables.oid JOIN pg_proc p ON p.oid = tgfoid
+        SELECT format('The trigger %I of %s', tgname, tgrelid::regclass) AS what, tgname, tgtype,
+            tgrelid = tables.oid AS is_own, p.*
+        FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid
+        -- The trigger of another table can read these too.
+        JOIN tables ON tgrelid = tables.oid OR strpos(lower(prosrc), lower(relname)) > 0
         WHERE NOT tgisinternal AND tgname !~ '{OUR_TRIGGERS}'
     )
 """
@@ -58,6 +61,15 @@ _OBSTACLES = [
         pg_describe_object(classid, objid, objsubid), seq)
     FROM chosen JOIN pg_depend ON (refclassid, refobjid) = ('pg_class'::regclass, seq)
     WHERE attidentity <> ''""",
+    f"""SELECT format('The function %s returns rows of %s by the order of their columns. '
+        '{_RECREATE}', p.oid::regprocedure, tbl)
+    FROM tables JOIN pg_proc p ON prorettype = reltype""",
+    """SELECT format('%s.%I counts with %s, which it does not own. Run ALTER SEQUENCE with '
+        'OWNED BY or AS bigint.', tbl, attname, seqrelid::regclass)
+    FROM chosen JOIN pg_attrdef d ON (adrelid, adnum) = (attrelid, attnum)
+    JOIN pg_depend ON (classid, objid) = ('pg_attrdef'::regclass, d.oid)
+    JOIN pg_sequence ON (refclassid, refobjid) = ('pg_class'::regclass, seqrelid)
+    WHERE seqrelid IS DISTINCT FROM seq AND seqtypid <> 'bigint'::regtype""",
     """SELECT format('%s.%I owns the counters %s. Drop the one that it does not use.',
         tbl, attname, string_agg(objid::regclass::text, ' and ' ORDER BY objid))
     FROM dependents JOIN pg_sequence ON (classid, objid) = ('pg_class'::regclass, seqrelid)
@@ -80,10 +92,10 @@ _OBSTACLES = [
         'for the time.', tbl)
     FROM locked WHERE row_security_active(oid)""",
     f"""SELECT what || ' would fire after ours, whose name begins with ~. Rename it.'
-    FROM triggers WHERE tgtype & 3 = 3 AND tgname > '{TRIGGER}'""",
+    FROM triggers WHERE is_own AND tgtype & 3 = 3 AND tgname > '{TRIGGER}'""",
     """SELECT format('%s calls %s, which this role has to own, to make sessions compile it '
         'again. Change its owner.', what, oid::regprocedure)
-    FROM triggers WHERE NOT pg_has_role(proowner, 'USAGE')
+    FROM triggers WHERE is_own AND NOT pg_has_role(proowner, 'USAGE')
     AND prolang = (SELECT oid FROM pg_language WHERE lanname = 'plpgsql')""",
 ]
 
@@ -99,7 +111,8 @@ def obstacles(
     locked = [table for (table,) in cursor]
     found += [f"{reason}. {_OFFLINE}" for reason in unusual_tables(cursor, locked)]
     cursor.execute(
-        f"{tables} SELECT what, tgname, quote_ident(tgname), oid::regprocedure::text FROM triggers"
+        f"{tables} SELECT DISTINCT what, tgname, quote_ident(tgname), oid::regprocedure::text "
+        "FROM triggers"
     )
     found += [
         f"{trigger} calls {function}. A widening adds columns to the table and changes their "

@@ -1,5 +1,6 @@
 """The chosen columns in groups that have to be swapped together, and what is in their way."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,7 +11,7 @@ from django.db.backends.utils import CursorWrapper
 from ..core.errors import SnowflakeError
 from ..postgres.maintenance import silence_triggers
 from . import catalog
-from .catalog import SNAPSHOT_INDEX, Column, Dependent, shadow_name
+from .catalog import PREFIX, SNAPSHOT_INDEX, Column, Dependent, shadow_name
 from .obstacles import obstacles
 from .selection import ColumnId
 
@@ -117,7 +118,14 @@ class Plan:
             "SELECT relname, substring(pg_get_indexdef(oid) FROM 'USING .*') FROM pg_class "
             f"JOIN pg_index ON indexrelid = oid WHERE indrelid = '{_REHEARSAL}'::regclass"
         )
-        return dict(cursor.fetchall())
+        definitions = dict(cursor.fetchall())
+        for each in own:
+            if re.search(rf"{PREFIX}\w+\)::(integer|smallint)", definitions[each.shadow]):
+                raise SnowflakeError(
+                    f"{each.name} of {table} casts a column to 32 bits, and so would refuse "
+                    "larger keys. Drop it, and create it again afterwards."
+                )
+        return definitions
 
     def _rehearse_trigger_functions(self) -> None:
         """Try to give each table's owner a function, which takes several kinds of privilege."""

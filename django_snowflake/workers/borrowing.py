@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from random import Random
 
 from ..conf import Config
+from ..core.errors import OtherLayout
 from ..core.layout import bits_of
 from .failover import horizon
 from .table import NOBODY, SHARED, LeaseRow, LeaseTable
@@ -66,7 +67,12 @@ class Borrower:
         if old is not None and old.note == self._note:
             return old
         until = self._bits.next_boundary(old.reserved_until) if old else start
-        self.rows[worker_id] = row = LeaseRow(worker_id, until, NOBODY, note=self._note)
+        row = LeaseRow(worker_id, until, NOBODY, note=self._note)
         if table.swap(old, row):
-            table.require(self._config.layout)  # It may have changed while this process was paused.
+            try:
+                table.require(self._config.layout)
+            except OtherLayout:  # It has been changed since this process read the table.
+                table.swap(row, row._replace(note=""))
+                raise
+        self.rows[worker_id] = row
         return row

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from .. import conf
 from ..core.errors import Refused
 from ..core.layout import Layout, bits_of, from_fingerprint
+from .borrowing import MAX_AGE_MS
 from .pool import Pool, open_pool
 from .state_file import State, StateFile, boot_id, sync
 from .table import CHANGING, NOBODY, RESERVED
@@ -78,8 +79,9 @@ def _change_table(pool: Pool) -> None:
         for row in table.rows().values():
             # An expired holder may only be paused, and would renew if it kept its token.
             # So may a borrower, which would go on if the row kept its note.
-            if row.token != RESERVED and (row.token or row.note):
-                table.swap(row, row._replace(token=NOBODY, note=""))
+            is_held = row.token != RESERVED and (row.token or row.note)
+            if is_held and not table.swap(row, row._replace(token=NOBODY, note="")):
+                raise Refused(f"Worker ID {row.worker_id} is in use. Stop every process first.")
         _refuse_if_live(pool)
     except Refused:
         table.swap(changing, header._replace(note=old))
@@ -94,7 +96,12 @@ def _refuse_if_live(pool: Pool) -> None:
             f"The {functions[0]} would go on issuing IDs of the old layout. First reverse every "
             "migration that creates an ID function."
         )
-    if live := [id_ for id_, row in rows.items() if row.reserved_until > now]:
+    live = [
+        id_
+        for id_, row in rows.items()
+        if row.reserved_until + (MAX_AGE_MS if row.state(now) == "shared" else 0) > now
+    ]
+    if live:
         raise Refused(
             f"The leases on the worker IDs {sorted(live)} are live. Stop every process, and wait "
             "until `manage.py snowflake_lease` lists none as active or draining."

@@ -359,6 +359,17 @@ UNKNOWN_KINDS = [
         "ALTER TABLE app_album DISABLE ROW LEVEL SECURITY",
         "app_album has row-level security",
     ),
+    *(
+        (
+            f"ALTER TABLE app_comment ADD CONSTRAINT k FOREIGN KEY (quoted_id) {key}",
+            "ALTER TABLE app_comment DROP CONSTRAINT k",
+            "app_comment has the constraint k",
+        )
+        for key in (
+            "REFERENCES app_comment",
+            "REFERENCES app_comment ON DELETE CASCADE DEFERRABLE INITIALLY DEFERRED",
+        )
+    ),
     ("CREATE TABLE t () INHERITS (app_album)", "DROP TABLE t", "app_album is partitioned, inh"),
     ("ALTER TABLE app_notice SET UNLOGGED", "ALTER TABLE app_notice SET LOGGED", "is unlogged"),
     ("CREATE PUBLICATION p FOR TABLE app_album", "DROP PUBLICATION p", "in the publication p"),
@@ -399,3 +410,26 @@ def test_list_and_audit_never_count_through_a_policy(site, servers):
     west.sql("ALTER TABLE app_photo ENABLE ROW LEVEL SECURITY")
     for action in ("list", "audit"):
         assert "row-level security can hide rows" in site.refusal("snowflake_shard", action)
+
+
+@one_layout
+def test_the_copy_is_exact_whatever_each_end_prints_and_keeps_every_rule(site, servers, ends):
+    west, north = ends
+    for sql in ends:
+        sql("ALTER TABLE app_photo ADD f real DEFAULT 1234567, ADD t timestamptz DEFAULT now()")
+        sql("ALTER ROLE postgres SET extra_float_digits = 0")
+    databases = site.setting("DATABASES")
+    site.settings(DATABASES=databases | {"north": databases["north"] | {"TIME_ZONE": "Asia/Seoul"}})
+    site.process()(write, USER)
+    west("CREATE UNIQUE INDEX ON app_photo (title, user_id)")
+    assert "a unique index USING btree (title, user_id)" in site.refusal(*MOVE)
+    north("CREATE UNIQUE INDEX named_otherwise ON app_photo (title, user_id)")
+    site.manage(*MOVE)
+    assert north("SELECT f::int FROM app_photo") == [(1234567,)]
+
+
+@one_layout
+def test_a_row_whose_primary_key_is_no_id_moves_too(site, ends):
+    site.process()(lambda: app.Profile.objects.create(user_id=USER).pk)
+    site.manage(*MOVE)
+    assert [len(sql("TABLE app_profile")) for sql in ends] == [0, 1]

@@ -266,6 +266,17 @@ OBSTACLES = [
         + "CREATE TRIGGER t AFTER INSERT ON app_tag FOR EACH ROW EXECUTE FUNCTION f()",
         "must not use SELECT *",
     ),
+    (
+        TRIGGER.format("INSERT INTO log SELECT * FROM app_tag;") + "CREATE TABLE other (); "
+        "CREATE TRIGGER t AFTER INSERT ON other EXECUTE FUNCTION f()",
+        "The trigger t of other",
+    ),
+    ("CREATE FUNCTION g() RETURNS SETOF app_tag LANGUAGE sql AS 'SELECT 1'", "returns rows of"),
+    (
+        "CREATE SEQUENCE s AS int; ALTER TABLE app_post ALTER parent_id SET DEFAULT nextval('s')",
+        "which it does not own",
+    ),
+    ("CREATE TABLE t (n int2 REFERENCES app_tag); CREATE INDEX ON t ((n % 4))", "casts a column"),
     ("ALTER TABLE app_tag ADD UNIQUE (id) DEFERRABLE", "cannot rebuild"),
     (f"{AUDIT}; ALTER TABLE app_post ENABLE ALWAYS TRIGGER audit", "is set to ALWAYS"),
     (

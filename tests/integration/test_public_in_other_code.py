@@ -242,3 +242,10 @@ def test_an_autocomplete_widget_gets_the_keys_that_its_own_view_sends(many):
         assert form.is_valid(), form.errors
         assert str(form["story"]).count("<option") == (1 if many else 2)
     assert f'value="{chosen.pk}" selected' in str(form_class(initial={"story": chosen})["story"])
+
+
+def test_code_that_filters_by_key_can_pass_on_a_forms_choice():
+    story = Story.objects.create(writer=Writer.objects.create())
+    assert Story.objects.get(writer=story.writer.public_id, pk__in=[story.public_id]) == story
+    with pytest.raises(ValueError, match="expected"):
+        Story.objects.filter(pk=story.writer.public_id)

@@ -130,3 +130,28 @@ def test_the_doctor_finds_keys_that_code_narrows(site):
     assert re.findall(r"app/(\w+.py:\d+)", site.refusal("snowflake", "doctor")) == [
         f"sharing.py:{line}" for line in (1, 4, 6)
     ]
+
+
+@on("postgresql")
+def test_a_column_stays_watched_when_its_package_widens_the_field(site, postgresql):
+    site.write(
+        "app/models.py",
+        "from django.db import models\n"
+        "class Note(models.Model): target = models.BigIntegerField()\n"
+        "class Code(models.Model): value = models.IntegerField(unique=True)\n",
+    )
+    key = ("id", models.BigAutoField(primary_key=True))
+    site.migration(
+        "0001_initial",
+        migrations.CreateModel("Note", [key, ("target", models.IntegerField())]),
+        migrations.CreateModel("Code", [key, ("value", models.IntegerField(unique=True))]),
+        migrations.RunSQL("CREATE VIEW v AS SELECT target FROM app_note"),
+    )
+    site.manage("migrate")
+    site.next_migration(migrations.AlterField("note", "target", models.BigIntegerField()))
+    site.snowflake(WIDEN=["app.Note.target", "app.Code.value"])
+    assert "app.Note.target could not be widened (cannot alter" in site.refusal("migrate")
+    postgresql.sql("DROP VIEW v", site.database["NAME"])
+    site.manage("migrate")
+    # Other tables may refer to a unique column, so that one is left to the command.
+    assert "(1): app_code.value." in site.try_manage("check", "--database", "default").stderr

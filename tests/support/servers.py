@@ -9,6 +9,7 @@ import socket
 import subprocess
 import tempfile
 import time
+import zlib
 from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -74,6 +75,19 @@ class Server:
 
     def prepare(self, *command):
         subprocess.run(command, user=self.user, cwd=self.folder, check=True, capture_output=True)
+
+    def create_data(self, program, initialize):
+        """Copy a data folder that was made once, since making one takes seconds."""
+        name = f"{program} {Path(program).stat().st_mtime} {self.user}"
+        template = Path(tempfile.gettempdir(), f"snowflake-data-{zlib.crc32(name.encode())}")
+        if template.exists():
+            self.prepare("cp", "-a", template, "data")
+            return
+        initialize()
+        (self.folder / "data/auto.cnf").unlink(missing_ok=True)  # It has MySQL's server_uuid.
+        self.prepare("cp", "-a", "data", "template")
+        with suppress(OSError):  # Another worker was quicker.
+            (self.folder / "template").rename(template)
 
     def start(self):
         log = self.folder / "log"
@@ -180,7 +194,8 @@ class Postgres(PostgresAt, Server):
             self.prepare(self.binaries / "pg_basebackup", "-NRcfast", "-Ddata", "-d", address)
         else:
             initdb = self.binaries / "initdb"
-            self.prepare(initdb, "-NU", "postgres", "-Atrust", "-EUTF8", "--no-locale", "data")
+            arguments = "-NU", "postgres", "-Atrust", "-EUTF8", "--no-locale", "data"
+            self.create_data(initdb, lambda: self.prepare(initdb, *arguments))
 
     def standby(self):
         return Postgres(*self._given, primary=self)
@@ -234,6 +249,7 @@ class MariaDB(MariaDBAt, Server):
         "MASTER_LOG_FILE = '{}', MASTER_LOG_POS = {}"
     )
     LOG_POSITION = "SHOW MASTER STATUS"
+    OWN_OPTIONS = ()
 
     @staticmethod
     def binary():
@@ -249,8 +265,9 @@ class MariaDB(MariaDBAt, Server):
         Server.__init__(self)
         MariaDBAt.__init__(self, self.port)
         self.options = ["--no-defaults", f"--datadir={self.folder}/data", f"--tmpdir={self.folder}"]
-        self.options += ["--innodb-log-file-size=16M", *options]
-        self.initialize()
+        self.options += ["--innodb-log-file-size=16M", *self.OWN_OPTIONS]
+        self.create_data(self.binary(), self.initialize)
+        self.options += options
 
     def initialize(self):
         install = program("mariadb-install-db")
@@ -301,6 +318,7 @@ class MySQL(MariaDB):
         "SOURCE_PORT = {}, SOURCE_LOG_FILE = '{}', SOURCE_LOG_POS = {}"
     )
     LOG_POSITION = "SHOW BINARY LOG STATUS"
+    OWN_OPTIONS = ("--loose-mysqlx=OFF", "--performance-schema=OFF")
 
     @staticmethod
     def binary():
@@ -312,8 +330,7 @@ class MySQL(MariaDB):
         return Path(self.binary()).with_name("mysql_tzinfo_to_sql")
 
     def initialize(self):
-        self.options += ["--loose-mysqlx=OFF", "--performance-schema=OFF"]
-        self.prepare(self.binary(), *self.options, "--initialize-insecure")
+        self.prepare(self.binary(), *self.options, "--initialize-insecure", "--skip-log-bin")
 
 
 class GaleraNode(MariaDB):

@@ -6,7 +6,10 @@ from dataclasses import replace
 import pytest
 
 from django_snowflake import Layout
+from django_snowflake.core.clock import Sample
+from django_snowflake.core.errors import Refused
 from django_snowflake.workers import layout_change
+from django_snowflake.workers.borrowing import Borrower
 from django_snowflake.workers.table import LeaseRow
 from tests.support.simulation import TTL_MS, World
 
@@ -67,8 +70,12 @@ def test_a_borrower_that_was_paused_during_a_change_of_layout_gets_nothing(world
     holder, borrower, _ = world.processes
     take(borrower, 4)
     holder.restart(release=True)
-    world.time += 30
     world.pool.config = replace(world.config, layout=Layout(worker_bits=5))
+    world.time += 30
+    with pytest.raises(Refused, match="are live"):  # The borrowed tick is still in use.
+        layout_change._change_table(world.pool)
+    world.time += 2000
+    borrower.lease._next_reading = float("inf")
     borrower.link.fault = "pause before"
     borrower.link.meanwhile = lambda: layout_change._change_table(world.pool)
     before = borrower.lease.window
@@ -84,3 +91,17 @@ def test_a_tick_is_not_used_if_the_server_was_replaced_meanwhile(world):
     before = borrower.lease.window
     borrower.issue(4), borrower.beat()
     assert borrower.lease.window == before
+
+
+def test_a_borrower_does_not_bring_back_the_layout_that_it_read_before(world):
+    holder, borrower, _ = world.processes
+    holder.restart(release=True)
+    world.time += 30
+    world.pool.config = replace(world.config, layout=Layout(worker_bits=5))
+    stale = Borrower(world.config, {}, int(world.time), 0)
+    layout_change._change_table(world.pool)
+    borrower.lease.borrower, borrower.lease._next_reading = stale, float("inf")
+    borrower.lease._clock = Sample(world.start, 0)
+    for _ in range(3):
+        borrower.beat()
+    assert (borrower.lease.window, world.pool.table.row(SHARED).note) == (None, "")

@@ -1,7 +1,7 @@
 from django.db import models
 
 from django_snowflake.public import PublicIdField
-from django_snowflake.sharding import ShardedModel
+from django_snowflake.sharding import ShardedIdField, ShardedModel
 from django_snowflake.tickets import TicketField
 
 
@@ -63,3 +63,11 @@ class PlainPhoto(models.Model):
 class PlainComment(models.Model):
     photo = models.ForeignKey(PlainPhoto, models.CASCADE, related_name="comments")
     text = models.CharField(max_length=20)
+
+
+class Profile(ShardedModel):
+    """Its primary key is its shard key, and no ID."""
+
+    id = ShardedIdField(primary_key=False)
+    user_id = models.BigIntegerField(primary_key=True)
+    shard_key = "user_id"
