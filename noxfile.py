@@ -14,9 +14,8 @@ PROJECT = nox.project.load_toml("pyproject.toml")
 @nox.parametrize(("python", "django"), [("3.12", "6.0"), ("3.13", "6.1")])
 def tests(session: nox.Session, django: str) -> None:
     needed = nox.project.dependency_groups(PROJECT, "test")
-    session.install(
-        "--editable", ".[drf,ntp,postgres,public]", f"django~={django}.0", "mysqlclient", *needed
-    )
+    package = ("--editable", ".[drf,ntp,postgres,public]")
+    session.install("--no-compile", *package, f"django~={django}.0", "mysqlclient", *needed)
     session.run("pytest", "--numprocesses", "4", *session.posargs)
 
 

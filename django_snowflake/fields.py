@@ -9,7 +9,6 @@ from django.apps import apps
 from django.core import checks
 from django.db import models
 from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.models.fields import AutoFieldMeta
 from django.db.models.query_utils import class_or_instance_method
 from django.utils.functional import cached_property
 from django.utils.translation import gettext_lazy as _
@@ -110,7 +109,7 @@ class SnowflakeField(TimeOrderedField[Set, Get], EarlyIdField[Set, Get]):
         return name, path, args, kwargs
 
 
-class _PassesForBigAutoField(AutoFieldMeta):
+class _PassesForBigAutoField(type):
     """Lets other packages find the field in their tables, which have Django's classes as keys."""
 
     def __eq__(cls, other: object) -> bool:

@@ -23,7 +23,7 @@ PROCESSES, WORKER_IDS, TTL = 8, 4, 1.0  # Two of these are leased, and two are s
 FAULTS = {"kill": 3, "stop": 4, "clean exit": 2, "database crash": 1, "silence": 1, "failover": 0.8}
 
 
-def issue_to_a_file(name):
+def issue_to_a_file(name, pause):
     """What each process does until it is killed, or told to end."""
     ending = threading.Event()
     signal.signal(signal.SIGTERM, lambda *args: ending.set())
@@ -31,11 +31,11 @@ def issue_to_a_file(name):
         while not ending.is_set():
             with suppress(WorkerUnavailable):
                 file.write(array("q", [next_id() for _ in range(50)] + next_ids(450)))
-            time.sleep(0.0005)
+            time.sleep(pause)
     sys.exit()
 
 
-def run(folder, *, faults, ids, seconds, failovers, blind=False, seed=1):
+def run(folder, *, faults, ids, seconds, failovers, blind=False, pause=0.0005, seed=1):
     """Go on until there have been enough of both faults and IDs, for `seconds` at the most.
 
     With `blind`, the processes may not call the functions that show the timeline.
@@ -52,7 +52,7 @@ def run(folder, *, faults, ids, seconds, failovers, blind=False, seed=1):
 
         def start():
             process = site.process()
-            process.send(issue_to_a_file, f"{time.monotonic_ns()}-{process.pid}")
+            process.send(issue_to_a_file, f"{time.monotonic_ns()}-{process.pid}", pause)
             return process
 
         def candidates():

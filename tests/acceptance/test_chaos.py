@@ -6,7 +6,9 @@ from . import chaos
 
 @pytest.mark.parametrize("blind", [False, True])
 def test_a_short_run(tmp_path, blind):
-    figures = chaos.run(tmp_path, faults=40, ids=2_000_000, seconds=300, failovers=3, blind=blind)
+    figures = chaos.run(
+        tmp_path, faults=40, ids=2_000_000, seconds=300, failovers=3, blind=blind, pause=0.01
+    )
     assert figures["faults"].keys() >= {"kill", "stop"}
     assert figures["processes"] > chaos.WORKER_IDS
     assert 0 < figures["borrowed"] < figures["ids"]

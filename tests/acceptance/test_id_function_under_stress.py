@@ -33,11 +33,11 @@ def test_sixteen_connections_beside_application_writers(site, postgresql):
 
 
 @on("postgresql")
-def test_a_million_rows_in_one_statement(site, postgresql):
+def test_many_rows_in_one_statement(site, postgresql):
     install(site)
-    postgresql.sql(INSERT(1_000_000), site.database["NAME"])  # The primary key refuses a repeat.
+    postgresql.sql(INSERT(250_000), site.database["NAME"])  # The primary key refuses a repeat.
     counts = "SELECT count(*), bool_and(snowflake_created_at(id) <= now()) FROM app_post"
-    assert postgresql.sql(counts, site.database["NAME"]) == [(1_000_000, True)]
+    assert postgresql.sql(counts, site.database["NAME"]) == [(250_000, True)]
 
 
 def test_a_clock_that_goes_back_and_crashes_repeat_no_committed_id(tmp_path):

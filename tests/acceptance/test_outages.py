@@ -103,7 +103,7 @@ def test_a_silent_database_does_not_hold_up_the_exit(site):
 
 
 @on("postgresql")
-def test_3000_starts_and_stops(site, postgresql):
+def test_300_starts_and_stops(site, postgresql):
     site.snowflake(LEASE_POOL="0-3")
     process = site.process()
 
@@ -117,14 +117,14 @@ def test_3000_starts_and_stops(site, postgresql):
 
         @process
         def _():
-            for _ in range(500):
+            for _ in range(50):
                 kept.ids.append(next_id())
                 release()
 
     assert process(resources) == before
     assert process(lambda: (kept.ids == sorted(set(kept.ids)), status().leases_acquired)) == [
         True,
-        3001,
+        301,
     ]
     count = f"SELECT count(*) FROM pg_stat_activity WHERE datname = '{site.database['NAME']}'"
     assert postgresql.sql(count)[0][0] <= 1

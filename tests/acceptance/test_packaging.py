@@ -44,7 +44,7 @@ def project(clone, request):
     dropped = ("DJANGO", "PYTHONPATH", "PYTHONDONT", "COVERAGE")
     env = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
     path = [folder / ".venv/bin", Path(sys.executable).parent, env["PATH"]]
-    return folder, env | {"PATH": os.pathsep.join(map(str, path))}
+    return folder, env | {"PATH": os.pathsep.join(map(str, path)), "PIP_COMPILE": "no"}
 
 
 def test_the_wheel_and_the_sdist_carry_the_package_and_nothing_else(clone, dist):

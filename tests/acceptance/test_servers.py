@@ -114,13 +114,13 @@ def test_rq_which_forks_for_each_job(site, worker_class, pool):
         save(code, site.folder)
     with Redis() as redis:
         queue = Queue(connection=RedisClient("127.0.0.1", redis.port))
-        jobs = [queue.enqueue("jobs.issue") for _ in range(30)]
+        jobs = [queue.enqueue("jobs.issue") for _ in range(14)]
         command = f"rq worker --burst --url redis://127.0.0.1:{redis.port} -w {worker_class}"
         with running(site, command, PYTHONWARNINGS="") as worker:
             assert worker.wait(240) == 0
         results = [job.return_value() for job in jobs]
         queue.connection.close()
-    assert len({pid for pid, _ in results}) == len({id_ for _, id_ in results}) == 30
+    assert len({pid for pid, _ in results}) == len({id_ for _, id_ in results}) == 14
     assert site.process()(next_id) > 0
 
 

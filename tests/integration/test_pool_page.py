@@ -81,7 +81,7 @@ def test_states_and_holders(admin_client, settings):
     ]
     for expected in (
         "years left, until 2080-07-10",
-        "active 1 reserved 1 draining 1 expired 1 free 1019",
+        "active 1 reserved 1 shared 0 draining 1 expired 1 free 1019",
         "1 active &lt;b&gt;web&lt;/b&gt; 12345 2022-06-28 16:07:40",
         "2 reserved - - - - &lt;script&gt;alert(1)&lt;/script&gt;",
         "1022 expired - - - 2022-06-28 16:08:40",

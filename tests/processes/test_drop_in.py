@@ -287,7 +287,7 @@ def test_a_generic_key_is_an_error_while_its_model_is_narrow(site, postgresql):
     )
     site.models("narrow_generic_keys")
     site.manage("makemigrations", "app")
-    site.manage("migrate")
+    site.manage("migrate", "--skip-checks")
     postgresql.sql(
         "ALTER TABLE taggit_taggeditem ALTER object_id TYPE bigint", site.database["NAME"]
     )

@@ -98,12 +98,13 @@ def test_the_state_file_of_the_last_release_stays_in_use(site):
     assert len(list(site.folder.rglob("*.state"))) == 1
 
 
-def test_a_lease_starts_short_only_in_a_crowded_pool_and_grows_to_the_ttl(site):
-    site.snowflake(LEASE_TTL=6, LEASE_POOL="0-3")
-    first, second = site.processes(2)
-    assert first(lambda: next_id() and status().seconds_left) > 3
-    assert second(lambda: next_id() and status().seconds_left) <= 1.01
-    wait_for(lambda: second(lambda: status().seconds_left) > 2)
+def test_a_lease_starts_short_only_in_a_pool_too_small_to_share_and_grows_to_the_ttl(site):
+    site.snowflake(LEASE_TTL=6, LEASE_POOL="0-7")
+    assert site.process()(lambda: next_id() and status().seconds_left) > 3
+    site.snowflake(LEASE_POOL="0-6")
+    process = site.process()
+    assert process(lambda: next_id() and status().seconds_left) <= 1.01
+    wait_for(lambda: process(lambda: status().seconds_left) > 2)
 
 
 @on("postgresql")

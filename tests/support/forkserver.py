@@ -24,6 +24,7 @@ PRELOADED = [
     "cloudpickle",
     "concurrent.futures.thread",
     "django.contrib.admin",
+    "django.contrib.postgres.forms",
     "django.core.management.commands.makemigrations",
     "django.core.management.commands.migrate",
     "django.db.backends.postgresql.base",
@@ -35,6 +36,8 @@ PRELOADED = [
     "django.template.defaulttags",
     "django.urls",
     "importlib.metadata",
+    "rest_framework.compat",
+    "uritemplate",
 ]
 ROOT = Path(__file__).parents[2]
 # Python 3.12 warns of a fork beside a thread, and makemigrations of a database that is down.
