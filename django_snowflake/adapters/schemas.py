@@ -4,6 +4,7 @@ from typing import Any
 
 from ..fields import SnowflakeField
 from ..orm.fields import AnyField, IdField
+from ..orm.paths import is_generic_id
 
 
 def add_graphene_types(converter: Any) -> None:
@@ -15,6 +16,14 @@ def add_graphene_types(converter: Any) -> None:
 
 def add_strawberry_types(types: Any) -> None:
     types.field_type_map.setdefault(SnowflakeField, types.strawberry.ID)
+    resolve = types.resolve_model_field_type
+
+    def resolve_generic_ids_too(field: Any, *args: object, **kwargs: object) -> object:
+        if is_generic_id(field.model, field.name):  # Its own class would make it a 32-bit Int.
+            field = SnowflakeField(auto=False, primary_key=False, null=field.null)
+        return resolve(field, *args, **kwargs)
+
+    types.resolve_model_field_type = resolve_generic_ids_too
 
 
 def add_yasg_types(inspectors: Any) -> None:

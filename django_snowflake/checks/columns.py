@@ -48,7 +48,8 @@ def check_narrow_fields(**kwargs: object) -> list[CheckMessage]:
     ):
         narrow = list(filter(is_narrow, fields))
         cause = f"These fields {kind}, but a snowflake ID overflows them, except on SQLite"
-        messages += summary(check_id, cause, narrow, _how_to_widen_fields(narrow))
+        hint = f"If none holds one, silence this check. {_how_to_widen_fields(narrow)}"
+        messages += summary(check_id, cause, narrow, hint)
     return messages
 
 

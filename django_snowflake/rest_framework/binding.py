@@ -22,7 +22,7 @@ from .fields import (
     SnowflakeIdField,
     SnowflakeRelatedField,
 )
-from .sources import can_be_rounded, id_columns, sends_strings, source_of
+from .sources import can_be_rounded, id_columns, parent_of, sends_strings, source_of
 
 _SCALARS = (
     serializers.IntegerField,
@@ -124,7 +124,9 @@ def _id_class(field: Any, *columns: object) -> type[SnowflakeIdField] | None:
 
 def _wants_strings(field: Any, *columns: object) -> bool:
     # The fields that our own serializers build are strings whatever the settings say.
-    while field.parent and field.field_name not in getattr(field.parent, "_declared_fields", ()):
+    while parent_of(field) and field.field_name not in getattr(
+        field.parent, "_declared_fields", ()
+    ):
         field = field.parent
         if getattr(field, "_builds_string_ids", False):
             return True

@@ -13,6 +13,11 @@ from ..orm.fields import IdField
 from ..orm.paths import field_at, id_field, is_generic_id
 
 
+def parent_of(field: Any) -> Any:
+    # A serializer may ask for its fields before Field.__init__() has given it this attribute.
+    return getattr(field, "parent", None)
+
+
 def source_of(field: Any, root_model: Any = None) -> tuple[Any, str]:
     """Return the model of a field's serializer, if that is known, and the path that it reads."""
     if isinstance(field.parent, serializers.ManyRelatedField | serializers.ListField):
@@ -28,9 +33,9 @@ def _model_of(serializer: Any, root_model: Any) -> Any:
         return model
     if not isinstance(serializer, serializers.BaseSerializer):
         return None
-    if isinstance(serializer.parent, serializers.ListSerializer):
+    if isinstance(parent_of(serializer), serializers.ListSerializer):
         serializer = serializer.parent
-    if serializer.parent is None:
+    if parent_of(serializer) is None:
         return root_model
     outer, path = source_of(serializer, root_model)
     return getattr(field_at(outer, path), "related_model", None) if path else outer

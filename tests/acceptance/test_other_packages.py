@@ -3,6 +3,7 @@
 import sys
 
 from tests.conftest import on
+from tests.support.blog import change
 from tests.support.remote import app
 
 CONTRIB = ["django.contrib.auth", "django.contrib.contenttypes"]
@@ -73,3 +74,20 @@ def test_yasg_gives_an_id_one_type_in_the_path_and_in_the_body(site):
 def test_no_library_is_imported_only_to_be_adapted(site):
     site.settings(INSTALLED_APPS=["django.contrib.contenttypes", "django_snowflake", "app"])
     assert not {"strawberry", "drf_yasg"} & set(site.process()(lambda: list(sys.modules)))
+
+
+def test_strawberry_gives_a_generic_relations_object_id_the_type_id(site):
+    change(site, early=True)
+
+    def schema():
+        import strawberry
+        import strawberry_django
+
+        here = {"__module__": "app.models"}
+        like = strawberry_django.type(app.Like, fields=["object_id"])(type("Like", (), here))
+        vote = strawberry_django.type(app.Vote, fields=["post_number"])(type("Vote", (), here))
+        query = type("Query", (), here | {"__annotations__": {"like": like, "vote": vote}})
+        return str(strawberry.Schema(strawberry.type(query)))
+
+    printed = site.process()(schema)
+    assert ("objectId: ID!" in printed, "postNumber: Int!" in printed) == (True, True)

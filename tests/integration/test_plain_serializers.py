@@ -212,3 +212,19 @@ def test_every_kind_of_field_refuses_a_rounded_id():
         incoming = kind(data=data)
         assert not incoming.is_valid(), data
         assert "Send the ID as a string" in str(incoming.errors)
+
+
+@pytest.mark.parametrize("base", [serializers.ModelSerializer, serializers.Serializer])
+def test_a_serializer_that_reads_its_fields_before_it_is_initialized(base):
+    class Early(base):
+        id = serializers.IntegerField(read_only=True) if base is serializers.Serializer else None
+
+        class Meta:
+            if base is serializers.ModelSerializer:
+                model, fields = Post, ["id"]
+
+        def __init__(self, *args, **kwargs):
+            assert "id" in self.fields
+            super().__init__(*args, **kwargs)
+
+    assert Early(Post(id=2**60)).data == {"id": str(2**60)}
