@@ -10,7 +10,7 @@ BIN = $(VENV)/bin
 PYTEST = $(BIN)/pytest
 MANAGE = $(BIN)/python example_project/manage.py
 
-.PHONY: demo test acceptance matrix postgresql chaos bench lint messages
+.PHONY: demo test acceptance coverage matrix postgresql chaos bench lint messages
 
 demo: $(VENV)/.demo
 	$(MANAGE) migrate --verbosity 0
@@ -21,7 +21,13 @@ test: $(VENV)/.test
 	$(PYTEST) --numprocesses 4 --dist worksteal -m "not slow" $(ARGS)
 
 acceptance: $(VENV)/.acceptance
-	$(PYTEST) --numprocesses 5 --dist worksteal -m slow tests $(ARGS)
+	$(PYTEST) --numprocesses 4 --dist worksteal -m slow tests $(ARGS)
+
+coverage: $(VENV)/.acceptance
+	$(BIN)/coverage erase
+	$(MAKE) test acceptance PYTEST="$(BIN)/coverage run -m pytest"
+	$(BIN)/coverage combine --quiet
+	$(BIN)/coverage report
 
 matrix: $(VENV)/.matrix
 	$(BIN)/nox $(ARGS)
