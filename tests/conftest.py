@@ -44,7 +44,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--one-variant",
         action="store_true",
-        help="run each slow test with only one of its sets of parameters",
+        help="run each slow test, and each that has a site on several databases, only once",
     )
 
 
@@ -52,7 +52,8 @@ def keep_one_variant(config, items):
     """A test's name picks the variant, so that together the tests still meet every database."""
     variants = defaultdict(list)
     for item in sorted(items, key=lambda item: item.nodeid):
-        if item.get_closest_marker("slow"):
+        has_vendor = hasattr(item, "callspec") and "vendor" in item.callspec.params
+        if has_vendor or item.get_closest_marker("slow"):
             variants[item.nodeid.partition("[")[0]].append(item)
     for name, found in variants.items():
         del found[zlib.crc32(name.encode()) % len(found)]

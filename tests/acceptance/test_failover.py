@@ -2,6 +2,7 @@
 
 import sys
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -110,8 +111,13 @@ def test_a_ticket_server_that_the_last_release_left_stopped_goes_on(cluster):
     with pytest.raises(RemoteError, match="failed over or restored"):
         old(next_ticket, "t")
     assert site.process()(next_ticket, "t") == 1_000_009
-    time.sleep(0.2)  # A server that has failed is passed over for a moment.
-    assert old(next_ticket, "t") == 1_000_010
+
+    def try_again():
+        """After a timeout, a call waits only a moment for the server."""
+        with suppress(RemoteError):
+            return old(next_ticket, "t")
+
+    assert wait_for(try_again) == 1_000_010
 
 
 def test_a_dead_synchronous_standby_is_named_and_strands_one_backend_at_most(cluster):

@@ -32,7 +32,7 @@ def clone(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def dist(clone):
-    run(sys.executable, "-m", "build", folder=clone, env=None)
+    run(sys.executable, "-m", "build", "--no-isolation", folder=clone, env=None)
     return clone / "dist"
 
 
