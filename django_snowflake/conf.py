@@ -14,6 +14,7 @@ from typing import Any
 from django.conf import ENVIRONMENT_VARIABLE, settings
 from django.core.exceptions import ImproperlyConfigured
 
+from .core.bits import Bits
 from .core.layout import PRESETS, Layout, as_layout, bits_of, to_unix_ms
 from .core.text import pasted_id
 
@@ -40,6 +41,10 @@ class Config:
     ticket_block: int
     ticket_skip: int
     public_id_keys: tuple[bytes, ...] = field(repr=False)
+
+    @property
+    def bits(self) -> Bits:
+        return bits_of(self.layout)
 
     @property
     def schema(self) -> str:

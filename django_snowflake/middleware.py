@@ -23,24 +23,14 @@ _JSON_TYPE = re.compile(r"(application|text)/([^;]+\+)?json\s*(;|$)", re.IGNOREC
 # The large numbers in a schema are limits, and a limit in quotes makes it invalid.
 _SCHEMA_TYPE = re.compile(r"application/((vnd\.oai\.)?openapi|schema)\+json", re.IGNORECASE)
 _SCHEMA_START = re.compile(rb'\s*\{\s*"(openapi|swagger)"\s*:\s*"[0-9]\.')
-_SAFE = b"%d" % MAX_SAFE_INTEGER
+_DIGITS = len(str(MAX_SAFE_INTEGER))
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
-# A larger integer has more digits, or as many and a higher one where the two first differ.
-_LARGER = b"|".join(
-    b"%s[%d-9][0-9]{%d}" % (_SAFE[:at], int(digit) + 1, len(_SAFE) - at - 1)
-    for at, digit in enumerate(_SAFE.decode())
-    if digit != "9"
-)
-_UNSAFE = rb"-?(?=[0-9]{%d})(?:[0-9]{%d,}+|%s)(?![0-9.eE+-])" % (
-    len(_SAFE),
-    len(_SAFE) + 1,
-    _LARGER,
-)
-# Whole strings and numbers up to the next such integer, and then that, or else the end. Nothing is
+_LONG = rb"-?[0-9]{%d,}+(?![.eE+-])" % _DIGITS
+# Whole strings and numbers up to the next long integer, and then that, or else the end. Nothing is
 # read twice, even if a string never ends. Before Python 3.11.5, the repetition would run past a
 # lookahead that failed, were it not for its empty last branch.
 _TO_NEXT = re.compile(
-    rb'((?:[^"0-9-]++|"(?:[^"\\]++|\\.)*+"?|(?!%s)[0-9-][0-9.eE+-]*+|)*+)(-?[0-9]++)?' % _UNSAFE,
+    rb'((?:[^"0-9-]++|"(?:[^"\\]++|\\.)*+"?|(?!%s)[0-9-][0-9.eE+-]*+|)*+)(-?[0-9]++)?' % _LONG,
     re.DOTALL,
 )
 
@@ -102,11 +92,12 @@ class SnowflakeJSONMiddleware(MiddlewareMixin):
 
 
 def _quote_large_integers(body: bytes) -> bytes:
-    if b"0" * len(_SAFE) not in body.translate(_DIGITS_AS_ZEROS) or _SCHEMA_START.match(body):
+    if b"0" * _DIGITS not in body.translate(_DIGITS_AS_ZEROS) or _SCHEMA_START.match(body):
         return body
     result = io.BytesIO()  # A list of the pieces would need many times the body's memory.
     for before, number in map(re.Match.groups, _TO_NEXT.finditer(body)):
         result.write(before)
         if number:
-            result.write(b'"%s"' % number)
+            is_exact = len(number) <= _DIGITS + 1 and abs(int(number)) <= MAX_SAFE_INTEGER
+            result.write(number if is_exact else b'"%s"' % number)
     return result.getvalue()

@@ -15,7 +15,7 @@ from django.dispatch import receiver
 from . import conf
 from .core.forks import PerProcess
 from .core.generator import Block, Generator, Mode, NotYet, Source, fast_path, retry_until_ready
-from .core.layout import DecodedId, Layout, as_layout, bits_of
+from .core.layout import DecodedId, Layout, as_layout
 from .core.text import as_integer
 from .db.connections import Database, only_in_memory
 from .workers import memory
@@ -75,7 +75,7 @@ class Process(Generator):
 def _test_worker_id(config: conf.Config) -> int:
     """Choose a worker ID that real processes do not use, since a test may start some."""
     taken = config.lease_pool if config.worker_id is None else [config.worker_id]
-    spare = [n for n in range(bits_of(config.layout).size["worker"]) if n not in taken]
+    spare = [n for n in range(config.bits.size["worker"]) if n not in taken]
     if len(spare) == 1 and os.getpid() != _first_pid:  # The test that forked this has that one.
         spare = list(config.lease_pool)
     return spare[os.getpid() % len(spare)]

@@ -19,7 +19,7 @@ from ..db.connections import SESSIONS
 from ..db.session import ErrorKind, Session
 from ..fields import snowflake_field, snowflake_key
 from ..orm.fields import AnyField
-from ..orm.paths import MAX_DIGITS, generic_keys, id_field, is_narrow
+from ..orm.paths import MAX_DIGITS, column_names, generic_keys, id_field, is_narrow
 from ..widening.fields import can_widen, is_listed, migrate_can_widen, widen_column
 from .summary import NAMES_SHOWN, summary
 
@@ -189,13 +189,10 @@ def is_narrow_kind(kind: str) -> bool:
 def _has_rows_for(keyed: Sequence[type[models.Model]], content_type: AnyField, alias: str) -> bool:
     """Return True if a generic relation has a row for a model with a snowflake key."""
     types, table = content_type.related_model, content_type.model
-    introspection = connections[alias].introspection
-    if not isinstance(types, type) or types._meta.db_table not in introspection.table_names():
+    if not (isinstance(types, type) and column_names(connections[alias], types._meta.db_table)):
         return False
-    with connections[alias].cursor() as cursor:  # A pending migration may have yet to add it.
-        columns = introspection.get_table_description(cursor, table._meta.db_table)
-    if content_type.column not in [column.name for column in columns]:
-        return False
+    if content_type.column not in column_names(connections[alias], table._meta.db_table):
+        return False  # A pending migration has yet to add it.
     labels = {model._meta.label_lower for model in keyed}
     known = types._base_manager.using(alias).values_list("pk", "app_label", "model")
     ids = [pk for pk, app_label, name in known if f"{app_label}.{name}" in labels]

@@ -18,6 +18,7 @@ from ..core.errors import InvalidId, SnowflakeError
 from ..core.text import MAX_TEXT, as_integer, exact_id
 from ..forms import GeneratedIdField, SnowflakeIdField, translated
 from .fields import Get, IdField, Set
+from .paths import column_names
 from .saving import adopt
 
 
@@ -198,12 +199,11 @@ class EarlyIdField(IdField[Set, Get]):
 
     def _refuse_to_fill_rows(self, connection: BaseDatabaseWrapper) -> None:
         """Stop a migration that would put one and the same ID into every existing row."""
-        table, introspection = self.model._meta.db_table, connection.introspection
-        if self.null or table not in introspection.table_names():
+        table = self.model._meta.db_table
+        if self.null or not (columns := column_names(connection, table)):
             return
         quote = connection.ops.quote_name
         with connection.cursor() as cursor:
-            columns = [info.name for info in introspection.get_table_description(cursor, table)]
             unfilled = f"{quote(str(self.column))} IS NULL" if self.column in columns else "1 = 1"
             cursor.execute(f"SELECT 1 FROM {quote(table)} WHERE {unfilled} LIMIT 1")
             if cursor.fetchone():

@@ -6,6 +6,7 @@ from typing import Any
 from django.apps import apps
 from django.core.exceptions import FieldDoesNotExist
 from django.db import models
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models.options import Options
 
 from .fields import AnyField, IdField
@@ -146,3 +147,12 @@ def unique_field_sets(model: ModelOrInstance) -> list[list[AnyField]]:
 
 def label_of(field: AnyField) -> str:
     return f"{field.model._meta.label_lower}.{field.name}"
+
+
+def column_names(connection: BaseDatabaseWrapper, table: str) -> list[str]:
+    """Return the columns that a table or a view has now. One that is missing has none."""
+    introspection = connection.introspection
+    with connection.cursor() as cursor:
+        if table not in introspection.table_names(cursor, include_views=True):
+            return []
+        return [column.name for column in introspection.get_table_description(cursor, table)]

@@ -7,7 +7,6 @@ from django.db import connections, router
 
 from .. import conf
 from ..core.errors import SnowflakeError
-from ..core.layout import bits_of
 from ..workers.pool import open_pool
 from ..workers.table import FUNCTION, RESERVED
 from .function import FORMAT, LABEL, NextId
@@ -37,7 +36,7 @@ def installed_functions(config: conf.Config, alias: str) -> dict[str, int]:
     return {
         name: int(worker[1])
         for name, comment in comments
-        if comment.endswith(f"; {bits_of(config.layout).fingerprint}")
+        if comment.endswith(f"; {config.bits.fingerprint}")
         and (worker := re.search(r"; worker (\d+);", comment))
     }
 

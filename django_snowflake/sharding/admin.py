@@ -1,8 +1,8 @@
 """The admin, for sharded models. Each page works on one database."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from copy import copy
 from typing import Any
 from urllib.parse import urlsplit
@@ -23,7 +23,7 @@ from ..admin import SnowflakeAdmin
 from ..core.errors import ShardMismatch, SnowflakeError
 from ..orm.fields import AnyField
 from .keys import databases, is_sharded, shard_in, shard_map, sharded_id
-from .routers import admin_database
+from .routers import admin_database, set_to
 
 __all__ = ["ShardedAdmin"]
 
@@ -128,7 +128,7 @@ class ShardedAdmin(SnowflakeAdmin):
         """Run a view on one database, and name that database on the page."""
         is_known, alias = bool(alias), alias or databases()[0]
         try:
-            with _working_on(alias):
+            with set_to(admin_database, alias):
                 response = view(request, *args, **kwargs)
         except OperationalError:
             if connections[alias].connection and connections[alias].is_usable():
@@ -158,7 +158,7 @@ class ShardedAdmin(SnowflakeAdmin):
         quiet = copy(request)  # The search that follows gives its own warnings.
         quiet.GET, matching, notes = QueryDict(), [], []
         for alias in databases():
-            with _working_on(alias):
+            with set_to(admin_database, alias):
                 try:
                     if self.get_search_results(quiet, self.get_queryset(request), term)[0].exists():
                         matching.append(alias)
@@ -214,12 +214,3 @@ def _database_of(field: AnyField, value: object) -> str | None:
         if (shard := shard_in(field, value)) is not None:
             return shard_map()[shard]
     return None
-
-
-@contextmanager
-def _working_on(alias: str) -> Iterator[None]:
-    token = admin_database.set(alias)
-    try:
-        yield
-    finally:
-        admin_database.reset(token)

@@ -8,7 +8,6 @@ from django.db import connections, models, transaction
 
 from .. import conf
 from ..core.errors import ShardError, SnowflakeError
-from ..core.layout import bits_of
 from ..orm.paths import id_field
 from ..postgres.maintenance import require_every_row
 from .keys import (
@@ -32,7 +31,7 @@ def sharded_models() -> list[type[models.Model]]:
 
 def shard_sql(model: type[models.Model], alias: str, row: str = "") -> str:
     """Return SQL for the shard of a table's row."""
-    options, bits = model._meta, bits_of(conf.get().layout)
+    options, bits = model._meta, conf.get().bits
     key = next(f for f in (options.pk, *options.local_fields) if is_sharded_id(id_field(f)))
     column = connections[alias].ops.quote_name(str(key.column))
     return f"(({row}{column} >> {bits.shift['shard']}) & {bits.size['shard'] - 1})"

@@ -21,7 +21,7 @@ from ..runtime import next_id
 from .guards import before_save, check_values, only_shard
 from .keys import databases, is_sharded, owner_of, shard_in
 from .queryset import ShardedQuerySet
-from .routers import Unrouted, in_every_database
+from .routers import Unrouted, checking_uniqueness, set_to
 
 
 class ShardedIdField(SnowflakeField[Set, Get]):
@@ -137,7 +137,7 @@ class ShardedModel(SnowflakeModel):
             raise ValidationError({NON_FIELD_ERRORS: str(error)}) from None
 
     def validate_unique(self, exclude: Collection[str] | None = None) -> None:
-        with in_every_database():
+        with set_to(checking_uniqueness, True):
             super().validate_unique(exclude)
 
     def __getstate__(self) -> dict[str, object]:

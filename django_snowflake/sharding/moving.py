@@ -24,7 +24,7 @@ from .inventory import missing_tables, shard_sql, sharded_models
 from .keys import databases, shard_map
 from .operations import OneShardFunction
 from .record import RECHECK_SECONDS, ShardTable, directory_alias, ranges, read_record
-from .routers import joining_database
+from .routers import joining_database, set_to
 
 _REFUSE = """
     CREATE OR REPLACE FUNCTION django_snowflake_refuse() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -115,11 +115,8 @@ class Move:
             record = table.read()
         if record and record.count != len(shard_map()):
             raise ShardError(f"The database {self.target!r} belongs to another project.")
-        token = joining_database.set(self.target)
-        try:
+        with set_to(joining_database, self.target):
             call_command("migrate", database=self.target, verbosity=0, run_syncdb=True)
-        finally:
-            joining_database.reset(token)
         # If it was migrated while it was not in SHARDS, its history claims tables that it lacks.
         with connections[self.target].schema_editor() as editor:
             missing: list[Any] = missing_tables(self.target)

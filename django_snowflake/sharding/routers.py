@@ -85,17 +85,17 @@ class ShardRouter:
         return False if db != DEFAULT_DB_ALIAS and has_shards else None
 
 
+# While this is set, exists() asks each database if its query names no shard.
 checking_uniqueness = ContextVar("checking_uniqueness", default=False)
 
 
 @contextmanager
-def in_every_database() -> Iterator[None]:
-    """Let exists() ask each database, for a query that names no shard."""
-    token = checking_uniqueness.set(True)
+def set_to(variable: ContextVar[Any], value: object) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        checking_uniqueness.reset(token)
+        variable.reset(token)
 
 
 def validates_shard(validator: Any) -> bool:
@@ -103,5 +103,5 @@ def validates_shard(validator: Any) -> bool:
 
 
 def validate_everywhere(original: Callable[..., None], /, *args: object, **kwargs: object) -> None:
-    with in_every_database():
+    with set_to(checking_uniqueness, True):
         original(*args, **kwargs)

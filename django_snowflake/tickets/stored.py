@@ -12,7 +12,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 
 from ..core.errors import WorkerUnavailable, one_line
 from ..orm.fields import AnyField, IdField
-from ..orm.paths import id_field
+from ..orm.paths import column_names, id_field
 
 
 def fields_by_sequence() -> defaultdict[str, list[IdField]]:
@@ -80,14 +80,9 @@ def _highest_in(connection: BaseDatabaseWrapper, field: AnyField) -> int:
 
 
 def _column_exists(connection: BaseDatabaseWrapper, field: AnyField) -> bool:
-    table, introspection = field.model._meta.db_table, connection.introspection
-    if "." in table or '"' in table:  # Introspection does not look into other schemas.
-        return True
-    with connection.cursor() as cursor:
-        return table in introspection.table_names(cursor, include_views=True) and any(
-            column.name == field.column
-            for column in introspection.get_table_description(cursor, table)
-        )
+    table = field.model._meta.db_table
+    # Introspection does not look into other schemas.
+    return "." in table or '"' in table or field.column in column_names(connection, table)
 
 
 def _on_event_loop() -> bool:

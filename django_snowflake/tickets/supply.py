@@ -72,18 +72,6 @@ class Fetcher:
 
 
 class Supply:
-    __slots__ = (
-        "_cap",
-        "_received_at",
-        "_size",
-        "_timed_out",
-        "_timeout",
-        "_turns",
-        "above",
-        "blocks",
-        "name",
-    )
-
     def __init__(self, name: str, above: int, fetchers: Sequence[Fetcher], config: Config) -> None:
         self.name = name
         self.above = above

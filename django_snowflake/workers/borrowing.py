@@ -10,7 +10,6 @@ from random import Random
 
 from ..conf import Config
 from ..core.errors import OtherLayout
-from ..core.layout import bits_of
 from .failover import horizon
 from .table import NOBODY, SHARED, LeaseRow, LeaseTable
 
@@ -25,7 +24,7 @@ class Borrower:
 
     def __init__(self, config: Config, rows: Mapping[int, LeaseRow], now: int, fence: int) -> None:
         self._config, self._fence = config, fence
-        self._bits = bits_of(config.layout)
+        self._bits = config.bits
         # A change of layout clears this note, which stops a borrower that still has the old one.
         self._note = SHARED + self._bits.fingerprint
         # An operator's reservation, or a process with another pool, can hold a shared worker ID.

@@ -16,7 +16,6 @@ from django.db import DatabaseError
 
 from ..conf import Config
 from ..core.errors import WorkerUnavailable
-from ..core.layout import bits_of
 from ..db import citus
 from ..db.mysql import MySQLSession
 from ..db.postgresql import PostgreSQLSession
@@ -189,7 +188,7 @@ class Fence(NamedTuple):
 
 def horizon(config: Config, now: float) -> int:
     """Return the latest time at which a grant that is made now may end."""
-    return bits_of(config.layout).next_boundary(now + config.lease_ttl * 1000)
+    return config.bits.next_boundary(now + config.lease_ttl * 1000)
 
 
 def recorded_lease_server(row: LeaseRow) -> ServerIdentity:

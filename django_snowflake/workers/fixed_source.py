@@ -8,7 +8,7 @@ from ..core.clock import Clock, Host
 from ..core.errors import WorkerUnavailable
 from ..core.generator import Block, NotYet, Source, tick_block
 from ..core.layout import Layout, bits_of
-from .state_file import Busy, State, StateFile, boot_id, sync
+from .state_file import State, StateFile, boot_id, sync
 
 CEILING_LEAD_MS = 10_000  # The file is synced about this often, and a reboot skips this at most.
 SMALLEST_BLOCK = 8
@@ -27,8 +27,7 @@ class FixedSource(Source):
         host: Host = Host(),  # noqa: B008 - It is immutable.
     ) -> None:
         self.worker_id: int = worker_id
-        self._file = StateFile(path)
-        self._timeout = timeout
+        self._file = StateFile(path, timeout)
         self._host = host
         self._bits = bits_of(layout)
         self._layout = layout
@@ -52,8 +51,6 @@ class FixedSource(Source):
             if self._written is None:
                 self._file.create(State(0, 0, 0, boot_id(), self._fingerprint))
             return self._file.use(self._claim, last, wanted)
-        except Busy:
-            raise self._file.busy(self._timeout) from None
         except OSError as error:
             self._has_failed = True
             raise self._file.unusable(error) from error
@@ -116,7 +113,7 @@ class FixedSource(Source):
                 self.next_block(Block.empty(self), 1)
         try:
             if self._file.path.exists():
-                self._file.use_when_free(self._file.read, LONGEST_LOCK_SECONDS)
+                StateFile(self._file.path, LONGEST_LOCK_SECONDS).use_when_free(self._file.read)
         except (WorkerUnavailable, OSError):
             return True
         return self._has_failed

@@ -10,7 +10,6 @@ from django.db import connections
 
 from ..core.errors import Refused, Unreachable, WorkerUnavailable
 from ..core.generator import NotYet
-from ..core.layout import bits_of
 from ..core.threads import DaemonThread
 from .lease import Lease
 
@@ -51,7 +50,7 @@ class Heartbeat:
             # A little is taken off, since a caller gives up just before its timeout ends.
             self.waiting_since = monotonic - 2 * POLL_SECONDS
         if not self._lease.ticks_wanted:
-            self._lease.ticks_wanted = math.ceil(wanted / bits_of(self._config.layout).capacity)
+            self._lease.ticks_wanted = math.ceil(wanted / self._config.bits.capacity)
             if self._lease.borrower:
                 self.thread.wake()
         self.thread.start()

@@ -27,7 +27,7 @@ def plan(config: conf.Config) -> Change | None:
             if header is None:
                 return None
             recorded, now = header.note, pool.now()
-            if recorded != bits_of(config.layout).fingerprint:
+            if recorded != config.bits.fingerprint:
                 _refuse_if_live(pool)
     else:
         file = StateFile(config.state_file)
@@ -35,7 +35,7 @@ def plan(config: conf.Config) -> Change | None:
             return None
         state = file.use_when_free(file.read)
         recorded, now = state.layout.decode(), max(state.tick, int(time.time() * 1000))
-    if recorded == bits_of(config.layout).fingerprint:
+    if recorded == config.bits.fingerprint:
         return None
     old = from_fingerprint(recorded.removeprefix(CHANGING))
     highest = old.max_id(min(now, bits_of(old).end - 1))
@@ -53,10 +53,8 @@ def apply(config: conf.Config) -> None:
         old = file.read(descriptor)
         after = old.ceiling if old.boot != boot_id() else old.tick
         after += from_fingerprint(old.layout.decode()).tick_ms
-        tick = bits_of(config.layout).tick_start(after) + config.layout.tick_ms
-        file.write(
-            descriptor, State(tick, 0, tick, boot_id(), bits_of(config.layout).fingerprint.encode())
-        )
+        tick = config.bits.tick_start(after) + config.layout.tick_ms
+        file.write(descriptor, State(tick, 0, tick, boot_id(), config.bits.fingerprint.encode()))
         sync(descriptor)
 
     file.use_when_free(change_file)
@@ -86,7 +84,7 @@ def _change_table(pool: Pool) -> None:
     except Refused:
         table.swap(changing, header._replace(note=old))
         raise
-    table.swap(changing, header._replace(note=bits_of(pool.config.layout).fingerprint))
+    table.swap(changing, header._replace(note=pool.config.bits.fingerprint))
 
 
 def _refuse_if_live(pool: Pool) -> None:
@@ -116,5 +114,5 @@ def require_recorded_layout(config: conf.Config) -> None:
         return
     file = StateFile(config.state_file)
     recorded = file.use_when_free(file.read).layout
-    if recorded != bits_of(config.layout).fingerprint.encode():
+    if recorded != config.bits.fingerprint.encode():
         raise file.other_layout(recorded, config.layout)

@@ -23,7 +23,6 @@ from ..conf import Config
 from ..core.bits import to_datetime
 from ..core.clock import Host, Sample
 from ..core.errors import WorkerUnavailable
-from ..core.layout import bits_of
 from ..db.connections import Database
 from .borrowing import Borrower
 from .events import Events
@@ -83,11 +82,10 @@ class Lease:
         self.ticks_wanted = 0  # How many a caller is waiting for.
         self._next_reading = 0.0  # When a borrower looks for a free worker ID again.
         self._database = database
-        self._bits = bits_of(config.layout)
+        self._bits = config.bits
         self._row: LeaseRow | None = None  # As the database last acknowledged it.
-        self._unanswered: deque[LeaseRow] = deque(
-            maxlen=16
-        )  # Renewals that it may have carried out.
+        # The renewals that it has not answered, and so may have carried out.
+        self._unanswered: deque[LeaseRow] = deque(maxlen=16)
         self._growing_since = 0
         self._clock: Sample | None = None
         self._fence = Fence(ServerIdentity(""), 0)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..core.generator import Block, Mode, NotYet, Source, tick_block
-from ..core.layout import bits_of
 from ..core.threads import DaemonThread
 from .borrowing import MAX_AGE_MS
 from .heartbeat import POLL_SECONDS, Heartbeat
@@ -27,7 +26,7 @@ class LeasedSource(Source):
         self.heartbeat = Heartbeat(lease, on_idle, thread_class)
         self._on_idle, self._thread_class = on_idle, thread_class
         self._monotonic, self._wall = lease.host.monotonic, lease.host.wall
-        self._bits = bits_of(lease.config.layout)
+        self._bits = lease.config.bits
         self._ahead_at = 0  # The real tick in which the last block was dated ahead.
         self._stepped_back = False
 

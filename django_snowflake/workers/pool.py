@@ -14,7 +14,6 @@ from django.utils.translation import gettext
 from .. import conf
 from ..core.bits import to_datetime
 from ..core.errors import Refused
-from ..core.layout import bits_of
 from ..db.connections import Database
 from .events import Events
 from .failover import current_fence
@@ -57,7 +56,7 @@ class Pool:
         return row.reserved_until > now + max(3 * self._ttl, LONGEST_WAIT_MS)
 
     def check_worker_id(self, worker_id: int) -> None:
-        highest = bits_of(self.config.layout).backdating_worker
+        highest = self.config.bits.backdating_worker
         if not 0 <= worker_id < highest:
             raise Refused(
                 f"This layout has no worker ID {worker_id} to hand out. It has 0 to {highest - 1}."

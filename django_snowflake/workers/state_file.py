@@ -37,10 +37,6 @@ class State:
     layout: bytes
 
 
-class Busy(Exception):
-    """Another process or thread has the file locked."""
-
-
 def boot_id() -> bytes:
     """Return something that changes in a reboot, when writes that were not synced may be lost."""
     # Other systems use the time of the boot. A clock step changes that too, which only skips
@@ -72,8 +68,9 @@ def _linux_boot_id() -> bytes:
 
 
 class StateFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, timeout: float = 5) -> None:
         self.path = path
+        self._timeout = timeout  # How long a caller waits for the lock.
         self._name = str(self.path)
 
     def create(self, state: State) -> None:
@@ -83,7 +80,7 @@ class StateFile:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         # It is opened for reading, since it may belong to another account.
         with FileIO(os.open(f"{self._name}.lock", os.O_RDONLY | os.O_CREAT, 0o644)) as lock:
-            _while_locked(lock.fileno(), self._create, state)
+            self._while_locked(lock.fileno(), self._create, state)
 
     def _create(self, lock: int, state: State) -> None:
         if self.path.exists():
@@ -103,31 +100,30 @@ class StateFile:
                 os.close(folder)
 
     def use(self, action: Callable[..., T], *args: object) -> T:
-        """Call `action` with the descriptor of the locked file. Raises Busy or OSError."""
+        """Call `action` with the descriptor of the locked file. Raise NotYet or OSError."""
         # Opened anew each time: a lock on a descriptor that was inherited excludes nobody. A
         # file object closes, and so unlocks, even if a signal handler raises at a bad moment.
         with FileIO(self._name, "r+") as file:
-            return _while_locked(file.fileno(), action, *args)
+            return self._while_locked(file.fileno(), action, *args)
 
-    def use_when_free(self, action: Callable[[int], T], timeout: float = 5) -> T:
+    def use_when_free(self, action: Callable[[int], T]) -> T:
         """Do as use(), but wait for the lock, and raise only WorkerUnavailable."""
+        try:
+            return retry_until_ready(lambda: self.use(action))
+        except OSError as error:
+            raise self.unusable(error) from error
 
-        def attempt() -> T:
-            try:
-                return self.use(action)
-            except Busy:
-                raise self.busy(timeout) from None
-            except OSError as error:
-                raise self.unusable(error) from error
-
-        return retry_until_ready(attempt)
-
-    def busy(self, timeout: float) -> NotYet:
-        problem = (
-            f"The state file {self.path} stayed locked for {timeout:g} s. Resume or end the "
-            "process that is stopped holding it."
-        )
-        return NotYet(0.0001, problem, timeout)
+    def _while_locked(self, descriptor: int, action: Callable[..., T], *args: object) -> T:
+        if not locks.lock(descriptor, locks.LOCK_EX | locks.LOCK_NB):
+            problem = (
+                f"The state file {self.path} stayed locked for {self._timeout:g} s. Resume or end "
+                "the process that is stopped holding it."
+            )
+            raise NotYet(0.0001, problem, self._timeout)
+        try:
+            return action(descriptor, *args)
+        finally:
+            locks.unlock(descriptor)  # Closing is not enough if a forked child shares it.
 
     def unusable(self, error: OSError) -> WorkerUnavailable:
         return WorkerUnavailable(
@@ -165,12 +161,3 @@ class StateFile:
         os.lseek(descriptor, 0, os.SEEK_SET)
         if os.write(descriptor, record + zlib.crc32(record).to_bytes(4, "little")) != _SIZE:
             raise OSError("the write was cut short")
-
-
-def _while_locked(descriptor: int, action: Callable[..., T], *args: object) -> T:
-    if not locks.lock(descriptor, locks.LOCK_EX | locks.LOCK_NB):
-        raise Busy
-    try:
-        return action(descriptor, *args)
-    finally:
-        locks.unlock(descriptor)  # Closing is not enough if a forked child shares the descriptor.

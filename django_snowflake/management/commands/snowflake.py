@@ -1,4 +1,5 @@
 import io
+import json
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -17,16 +18,7 @@ from ...workers import layout_change
 from ..base import ActionCommand, AddAction, printable, timestamp
 
 MAX_LINE = 10_000
-
-# Nothing in it needs escaping, and json.dumps() is slow with an indent.
-_JSON_OBJECT = """\
-  {
-    "id": "%d",
-    "created_at": "%s",
-    "worker_id": %d,
-    "sequence": %d,
-    "shard": %d
-  }"""
+_JSON_KEYS = ("id", "created_at", "worker_id", "sequence", "shard")
 
 
 class Command(ActionCommand):
@@ -99,7 +91,8 @@ class Command(ActionCommand):
             time = timestamp(parts.created_at)
             row = parts.id, time, parts.worker_id, parts.sequence, parts.shard
             if options["json"]:
-                self.stdout.write((",\n" if decoded else "[\n") + _JSON_OBJECT % row, ending="")
+                entry = dict(zip(_JSON_KEYS, row, strict=True), id=str(parts.id))
+                self.stdout.write((",\n  " if decoded else "[\n  ") + json.dumps(entry), ending="")
             else:
                 if not decoded:
                     self.stdout.write(line % ("ID", "CREATED AT", "WORKER", "SEQUENCE", "SHARD"))
