@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from itertools import chain
 from random import Random
 
 from django.conf import settings
@@ -42,7 +43,7 @@ def issue_and_insert(seed: int, start_at: float, with_snowflakes: bool) -> None:
             with kept.lock:
                 kept.database.execute(f"INSERT INTO crowd VALUES ({key})")
         except Exception as error:
-            kept.failed.append(repr(error))
+            kept.failed.append(f"After {began - start_at:.1f} s: {error!r}")
         else:
             kept.inserts += [began] * is_measured
         at += chance.expovariate(1 / PAUSE)
@@ -74,7 +75,7 @@ def run_issuers(start_at: float, with_snowflakes: bool) -> list:
     for thread in threads:
         thread.join()
     kept.database.close()
-    return [len(kept.inserts), len(kept.failed), kept.borrowers, kept.statements, max(kept.errors)]
+    return [len(kept.inserts), kept.borrowers, kept.statements, max(kept.errors), kept.failed]
 
 
 def measure(with_snowflakes: bool) -> list[float]:
@@ -93,13 +94,16 @@ def measure(with_snowflakes: bool) -> list[float]:
             process.send(run_issuers, time.time() + 1, with_snowflakes)
         results = [process.receive(10 * SECONDS) for process in processes]
     sql("DROP TABLE crowd, crowd_leases")
-    *totals, errors = zip(*results, strict=True)
-    return [*map(sum, totals), max(errors)]
+    *totals, errors, failures = zip(*results, strict=True)
+    failed = list(chain(*failures))
+    for failure in failed[:10]:
+        print(failure)
+    return [*map(sum, totals), max(errors), len(failed)]
 
 
 def run() -> None:
     counted = measure(with_snowflakes=False)[0]
-    inserts, failed, borrowers, statements, error = measure(with_snowflakes=True)
+    inserts, borrowers, statements, error, failed = measure(with_snowflakes=True)
     detail = f"{inserts / SECONDS:.0f} a second against {counted / SECONDS:.0f}, {failed} failed"
     report(f"{ISSUERS:,} issuers on js53 / a counter: inserts", inserts / counted, detail)
     detail = f"{statements / SECONDS:.0f} in all, with {borrowers} borrowers and the heartbeats"

@@ -1,13 +1,13 @@
 """The checks, signal receivers and registrations that the app adds. patches.py has the patches."""
 
-from importlib.util import find_spec
 from types import ModuleType
 
 from django.apps import AppConfig, apps
 from django.core import checks
 from django.db.models.signals import class_prepared, post_migrate, pre_migrate
 
-from . import adapters, conf, converters, patches
+from . import conf, converters, patches
+from .adapters import schemas
 from .checks import columns, configuration
 from .orm import migrate
 from .orm.paths import id_field
@@ -53,29 +53,25 @@ class SnowflakeConfig(AppConfig):
         # An optional part is imported only by a project that uses it.
         models = apps.get_models()
         keys = {key for model in models for field in model._meta.fields if (key := id_field(field))}
-        has_drf = find_spec("rest_framework")  # It works without an entry in INSTALLED_APPS.
-        if has_drf and (keys or conf.read()[0].drf_string_ids):
+        if keys or conf.read()[0].drf_string_ids:
             patches.install("an ID field, with DRF")
-            if apps.is_installed("drf_spectacular"):
-                patches.install("an ID field, with drf-spectacular")
+            patches.install("an ID field, with drf-spectacular")
         if any(map(public_field, models)):
             from .public.checks import check_public_ids
 
             checks.register(check_public_ids, self.name)
-            if has_drf:
-                patches.install("a public ID, with DRF")
+            patches.install("a public ID, with DRF")
         if any(key.sharded for key in keys):
             from .sharding.checks import check_sharding
 
             checks.register(check_sharding, self.name)
             patches.install("a sharded model")
-            if has_drf:
-                patches.install("a sharded model, with DRF")
+            patches.install("a sharded model, with DRF")
         if apps.is_installed("django_filters"):
             from .adapters.django_filters import install_filter
 
             install_filter()  # Adds ID fields to django-filter's table of filters.
-        adapters.install()
+        schemas.install()
         if apps.is_installed("rest_framework"):
             from .rest_framework.serializers import install_labels
 

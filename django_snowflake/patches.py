@@ -5,10 +5,12 @@ part is imported only by a project that uses it.
 """
 
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from importlib import import_module
-from pkgutil import resolve_name
+from types import ModuleType
 from typing import Any
+
+from .core.imports import when_imported
 
 _QUERYSET = "django.db.models:QuerySet"
 _CHOICE = "django.forms:ModelChoiceField"
@@ -90,24 +92,29 @@ PATCHES: dict[str, dict[str, list[tuple[str, str, str | None]]]] = {
 
 @cache
 def install(cause: str) -> None:
-    """Apply the patches that one of the keys of PATCHES needs."""
+    """Apply the patches that one of the keys of PATCHES needs, as their classes are imported."""
     for module_name, patches in PATCHES[cause].items():
-        module = import_module(f".{module_name}", __package__)
-        for method, replacement, test in patches:
-            owner, _, name = method.rpartition(".")
-            concerns_us = getattr(module, test) if test else lambda _: True
-            _replace(resolve_name(owner), name, concerns_us, getattr(module, replacement))
+        for patch in patches:
+            when_imported(patch[0].partition(":")[0], partial(_replace, module_name, *patch))
 
 
 def _replace(
-    owner: type, name: str, concerns_us: Callable[[Any], object], replacement: Callable[..., object]
+    module_name: str, path: str, replacement_name: str, test_name: str | None, theirs: ModuleType
 ) -> None:
+    class_name, name = path.partition(":")[2].split(".")
+    owner = getattr(theirs, class_name)
     attribute = getattr(owner, name)
     original: Any = attribute.fget if isinstance(attribute, property) else attribute
 
+    @cache  # Our module is imported at the first call, since it may be what is importing theirs.
+    def ours() -> tuple[Any, Any]:
+        module = import_module(f".{module_name}", __package__)
+        return test_name and getattr(module, test_name), getattr(module, replacement_name)
+
     @wraps(original)
     def method(self: object, /, *args: object, **kwargs: object) -> object:
-        if concerns_us(self):
+        concerns_us, replacement = ours()
+        if not concerns_us or concerns_us(self):
             return replacement(original, self, *args, **kwargs)
         return original(self, *args, **kwargs)
 

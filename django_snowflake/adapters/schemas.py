@@ -1,10 +1,19 @@
 """Giving IDs their type in the schemas of other libraries, which would make them integers."""
 
+from functools import cache
 from typing import Any
 
+from ..core.imports import when_imported
 from ..fields import SnowflakeField
 from ..orm.fields import AnyField, IdField
 from ..orm.paths import is_generic_id
+
+
+@cache
+def install() -> None:
+    when_imported("drf_yasg.inspectors.field", add_yasg_types)
+    when_imported("graphene_django.converter", add_graphene_types)
+    when_imported("strawberry_django.fields.types", add_strawberry_types)
 
 
 def add_graphene_types(converter: Any) -> None:

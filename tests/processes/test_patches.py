@@ -2,6 +2,7 @@
 
 import re
 import sys
+from importlib import import_module
 from types import FunctionType
 
 import pytest
@@ -9,9 +10,11 @@ import pytest
 from django_snowflake import patches
 from tests.support import sharded
 from tests.support.docs import ROOT
+from tests.support.remote import app
 from tests.support.site import sqlite
 
 KEY, PUBLIC = "an ID field", "a public ID"
+SCHEMA = f"{KEY}, with drf-spectacular"
 KEY_DRF, PUBLIC_DRF = f"{KEY}, with DRF", f"{PUBLIC}, with DRF"
 PACKAGES = ("django.", "rest_framework", "drf_spectacular")
 
@@ -36,6 +39,9 @@ def is_ours(function):
 def replaced():
     """Every attribute of Django's and DRF's classes whose code is in our package."""
     found = set()
+    for listed in (each for cause in patches.PATCHES.values() for each in cause.values()):
+        for path, *_ in listed:
+            import_module(path.partition(":")[0])
     modules = [m for name, m in sys.modules.items() if name.startswith(PACKAGES)]
     for module in modules:
         classes = (value for value in vars(module).values() if issubclass(type(value), type))
@@ -51,9 +57,9 @@ def replaced():
     ("part", "settings", "causes", "most"),
     [
         ("plain", {}, [], 0),
-        ("plain", {"DRF_STRING_IDS": True}, [KEY_DRF], 2),
-        ("post", {}, [KEY, KEY_DRF], 4),
-        ("public", {}, [KEY, KEY_DRF, PUBLIC, PUBLIC_DRF], 13),
+        ("plain", {"DRF_STRING_IDS": True}, [KEY_DRF, SCHEMA], 4),
+        ("post", {}, [KEY, KEY_DRF, SCHEMA], 6),
+        ("public", {}, [KEY, KEY_DRF, SCHEMA, PUBLIC, PUBLIC_DRF], 15),
     ],
 )
 def test_the_table_in_the_manual(site, part, settings, causes, most):
@@ -68,6 +74,28 @@ def test_the_table_for_a_project_with_everything(site):
     sharded.set_up(site, sqlite(site.folder / "e"), sqlite(site.folder / "w"))
     site.settings(INSTALLED_APPS=[*site.setting("INSTALLED_APPS"), "drf_spectacular"])
     assert site.process()(replaced) == documented(*patches.PATCHES)
+
+
+@pytest.mark.parametrize(
+    "first",
+    ["rest_framework.generics", "django_snowflake.rest_framework", "drf_spectacular.openapi"],
+)
+def test_drf_is_not_imported_unasked_and_sends_strings_once_it_is(site, first):
+    site.migrate()
+
+    def scenario():
+        was_imported = "rest_framework" in sys.modules
+        import_module(first)
+        from rest_framework import serializers
+
+        class Serializer(serializers.ModelSerializer):
+            class Meta:
+                model, fields = app.Post, ["id"]
+
+        return was_imported, Serializer(app.Post(id=2**60)).data["id"]
+
+    # With other settings for warnings, it is a new interpreter, which has nothing preloaded.
+    assert site.process(PYTHONWARNINGS="ignore")(scenario) == [False, str(2**60)]
 
 
 def test_a_later_django_may_pass_other_arguments_for_a_model_of_its_own(site):
