@@ -73,7 +73,7 @@ def test_yasg_gives_an_id_one_type_in_the_path_and_in_the_body(site):
 
 def test_no_library_is_imported_only_to_be_adapted(site):
     site.settings(INSTALLED_APPS=["django.contrib.contenttypes", "django_snowflake", "app"])
-    imported = site.process(PYTHONWARNINGS="ignore")(lambda: list(sys.modules))
+    imported = site.process(NEW_INTERPRETER="1")(lambda: list(sys.modules))
     assert not {"strawberry", "drf_yasg"} & set(imported)
 
 

@@ -94,8 +94,7 @@ def test_drf_is_not_imported_unasked_and_sends_strings_once_it_is(site, first):
 
         return was_imported, Serializer(app.Post(id=2**60)).data["id"]
 
-    # With other settings for warnings, it is a new interpreter, which has nothing preloaded.
-    assert site.process(PYTHONWARNINGS="ignore")(scenario) == [False, str(2**60)]
+    assert site.process(NEW_INTERPRETER="1")(scenario) == [False, str(2**60)]
 
 
 def test_a_later_django_may_pass_other_arguments_for_a_model_of_its_own(site):

@@ -1,5 +1,4 @@
 import io
-import json
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -18,7 +17,16 @@ from ...workers import layout_change
 from ..base import ActionCommand, AddAction, printable, timestamp
 
 MAX_LINE = 10_000
-_JSON_KEYS = ("id", "created_at", "worker_id", "sequence", "shard")
+
+# Nothing in it needs escaping, and json.dumps() is slow with an indent.
+_JSON_OBJECT = """\
+  {
+    "id": "%d",
+    "created_at": "%s",
+    "worker_id": %d,
+    "sequence": %d,
+    "shard": %d
+  }"""
 
 
 class Command(ActionCommand):
@@ -91,8 +99,7 @@ class Command(ActionCommand):
             time = timestamp(parts.created_at)
             row = parts.id, time, parts.worker_id, parts.sequence, parts.shard
             if options["json"]:
-                entry = dict(zip(_JSON_KEYS, row, strict=True), id=str(parts.id))
-                self.stdout.write((",\n  " if decoded else "[\n  ") + json.dumps(entry), ending="")
+                self.stdout.write((",\n" if decoded else "[\n") + _JSON_OBJECT % row, ending="")
             else:
                 if not decoded:
                     self.stdout.write(line % ("ID", "CREATED AT", "WORKER", "SEQUENCE", "SHARD"))
