@@ -433,3 +433,20 @@ def test_a_row_whose_primary_key_is_no_id_moves_too(site, ends):
     site.process()(lambda: app.Profile.objects.create(user_id=USER).pk)
     site.manage(*MOVE)
     assert [len(sql("TABLE app_profile")) for sql in ends] == [0, 1]
+
+
+@one_layout
+def test_a_move_that_names_the_wrong_thing_or_meets_another_schema_changes_nothing(site, ends):
+    west, north = ends
+    writer = site.process()
+    writer(write, USER)
+    assert "There is no shard 14" in site.refusal("snowflake_shard", "move", 14, "--to", "north")
+    assert "no database 'south'" in site.refusal("snowflake_shard", "move", 9, "--to", "south")
+    for sql, refusal in ((west, "records disagree"), (north, "belongs to another project")):
+        sql("UPDATE django_snowflake_shard SET value = replace(value, '1 14', '1 99')")
+        assert refusal in site.refusal(*MOVE)
+        sql("UPDATE django_snowflake_shard SET value = replace(value, '1 99', '1 14')")
+    west("ALTER TABLE app_photo ADD note text")
+    assert "app_photo lacks the column note" in site.refusal(*MOVE)
+    writer(write, USER)
+    assert [len(sql("TABLE app_photo")) for sql in ends] == [2, 0]

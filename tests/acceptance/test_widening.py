@@ -419,6 +419,8 @@ def test_labels_and_generic_keys(site, postgresql):
     site.process()(fill)
     assert "has 64 bits in its model" in site.refusal(*WIDEN, "app.Tag")
     assert "Give app_label" in site.refusal(*WIDEN, "app.Nope")
+    assert "Give app_label" in site.refusal(*WIDEN, "app.Like.nope")
+    assert "There is no database 'other'" in site.refusal(*WIDEN, "--database", "other")
     adopt(site)
     site.manage(*WIDEN)
     assert postgresql.sql(NARROW, site.database["NAME"]) == [("app_like.object_id",)]

@@ -7,7 +7,7 @@ from django.apps import apps
 from django.db import connection, migrations, models
 
 from django_snowflake.fields import SnowflakeField
-from django_snowflake.operations import BackdateIds
+from django_snowflake.operations import BackdateIds, FillIds
 from tests.conftest import on
 
 pytestmark = pytest.mark.slow
@@ -174,4 +174,37 @@ def test_with_nothing_backdated_it_is_reversed_beside_any_rename(site):
     site.migration("0002_backdate", *operations, after=[("zone", "0001_initial")])
     site.manage("migrate")
     site.manage("migrate", "app", "0001")
+    assert mentioned() == 1
+
+
+def test_the_map_of_an_earlier_backdating_is_never_added_to(site):
+    mentioned = start(site)
+    site.migration("0002_backdate", BACKDATE)
+    site.manage("migrate")
+    new_id = mentioned()
+    site.migration("0003_again", BackdateIds("post", "written", below=2**62))
+    assert "holds the map of an earlier backdating" in site.refusal("migrate")
+    assert mentioned() == new_id
+
+
+def test_a_layout_without_worker_bits_is_refused(site):
+    mentioned = start(site)
+    site.snowflake(LAYOUT="mastodon")
+    site.migration("0002_backdate", BACKDATE)
+    assert "needs a layout with worker bits" in site.refusal("migrate", "--skip-checks")
+    assert mentioned() == 1
+
+
+def test_a_table_that_the_router_keeps_elsewhere_is_left_alone(site):
+    mentioned = start(site)
+    code = SnowflakeField(primary_key=False, null=True)
+    site.migration("0002_code", migrations.AddField("mention", "code", code), app="zone")
+    site.manage("migrate")
+    site.install("routers.py", "zone_elsewhere")
+    site.settings(DATABASE_ROUTERS=["routers.Router"])
+    dated = migrations.AddField("mention", "written", models.DateTimeField(null=True))
+    operations = dated, FillIds("mention", "code"), BackdateIds("mention", "written")
+    site.migration("0003_elsewhere", *operations, app="zone")
+    assert "filled" not in site.manage("migrate")
+    site.manage("migrate", "zone", "0002")
     assert mentioned() == 1

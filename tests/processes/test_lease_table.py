@@ -5,9 +5,10 @@ import signal
 import time
 
 import pytest
+from django.core.management import call_command
 from django.db import connection, transaction
 
-from django_snowflake import Layout, WorkerUnavailable, decode, next_id, status
+from django_snowflake import Layout, WorkerUnavailable, decode, next_id, reset, status
 from tests.conftest import on
 from tests.support.process import RemoteError, together
 from tests.support.remote import app
@@ -171,6 +172,34 @@ def test_a_holder_that_slept_through_a_layout_change_issues_nothing(site):
     sleeper.signal(signal.SIGCONT)
     sleeper.receive()
     assert "snowflake change-layout" in sleeper(try_to_lease)
+
+
+@pytest.mark.parametrize(("row_id", "refusal"), [(-1, "another command"), (5, "5 is in use")])
+def test_a_layout_change_gives_way_to_a_write_that_comes_between_its_steps(site, row_id, refusal):
+    site.snowflake(LAYOUT="tsid", LEASE_POOL="5", LEASE_TTL=0.3)
+    holder = site.process()
+    holder(next_id)
+    holder(reset)
+    wait_for(lambda: site.leases()[5]["state"] == "expired")
+    site.snowflake(LAYOUT="twitter")
+
+    def scenario():
+        from django_snowflake.workers.table import LeaseTable
+
+        swap = LeaseTable.swap
+
+        def swap_too_late(table, old, new):
+            if old.worker_id == row_id:
+                swap(table, old, old._replace(reserved_until=old.reserved_until + 1))
+            return swap(table, old, new)
+
+        LeaseTable.swap = swap_too_late
+        call_command("snowflake", "change-layout", "--noinput")
+
+    with pytest.raises(RemoteError, match=refusal):
+        site.process()(scenario)
+    site.snowflake(LAYOUT="tsid")
+    assert site.process()(try_to_lease) == 5
 
 
 def test_changing_a_state_file_to_a_layout_with_lower_ids(site):
