@@ -20,7 +20,7 @@ from ..db.session import ErrorKind, Session
 from ..fields import snowflake_field, snowflake_key
 from ..orm.fields import AnyField
 from ..orm.paths import MAX_DIGITS, column_names, generic_keys, id_field, is_narrow
-from ..widening.fields import can_widen, is_listed, migrate_can_widen, widen_column
+from ..widening.fields import can_widen, is_listed, may_have_rows, migrate_can_widen, widen_column
 from .summary import NAMES_SHOWN, summary
 
 
@@ -101,9 +101,7 @@ def _can_wait(field: AnyField, alias: str, *, is_pending: bool) -> bool:
     if is_listed(field):
         return migrate_can_widen(field, alias) or not any(map(snowflake_key, apps.get_models()))
     # A key that is in use must not get snowflakes in the same deploy that widens it.
-    return is_pending and not (
-        field.primary_key and field.model._base_manager.using(alias).exists()
-    )
+    return is_pending and not (field.primary_key and may_have_rows(field.model, alias, 1))
 
 
 def _has_pending_migrations(connection: BaseDatabaseWrapper) -> bool:

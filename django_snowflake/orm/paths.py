@@ -1,4 +1,4 @@
-"""Finding the ID column behind a field or a name."""
+"""Finding the ID column behind a field or a name, and what a database shows of its table."""
 
 from collections.abc import Callable
 from typing import Any
@@ -156,3 +156,12 @@ def column_names(connection: BaseDatabaseWrapper, table: str) -> list[str]:
         if table not in introspection.table_names(cursor, include_views=True):
             return []
         return [column.name for column in introspection.get_table_description(cursor, table)]
+
+
+def can_hide_rows(connection: BaseDatabaseWrapper, table: str) -> bool:
+    """Return True if row-level security applies to this quoted table for the present role."""
+    if connection.vendor != "postgresql":
+        return False
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT row_security_active(to_regclass(%s))", [table])
+        return bool(cursor.fetchone()[0])

@@ -15,6 +15,7 @@ from django.db.backends.utils import CursorWrapper
 
 from ..core.errors import SnowflakeError
 from ..db.postgresql import PostgreSQLSession
+from ..orm.paths import can_hide_rows
 
 # Writers queue behind a lock that is waiting. This is also under PostgreSQL's deadlock_timeout, so
 # that in a deadlock we give way, and never the writer.
@@ -188,17 +189,11 @@ def unusual_tables(cursor: CursorWrapper, tables: Collection[str]) -> list[str]:
 
 
 def require_every_row(connection: BaseDatabaseWrapper, table: str) -> None:
-    """Raise if row-level security would hide rows of this quoted table from the present role."""
-    if connection.vendor != "postgresql":
-        return
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT row_security_active(to_regclass(%s))", [table])
-        if cursor.fetchone()[0]:
-            raise SnowflakeError(
-                f"In {connection.alias!r}, row-level security can hide rows of {table} from this "
-                "role. Use a role with BYPASSRLS, or the table's owner and NO FORCE ROW LEVEL "
-                "SECURITY."
-            )
+    if can_hide_rows(connection, table):
+        raise SnowflakeError(
+            f"In {connection.alias!r}, row-level security can hide rows of {table} from this "
+            "role. Use a role with BYPASSRLS, or the table's owner and NO FORCE ROW LEVEL SECURITY."
+        )
 
 
 def silence_triggers(cursor: CursorWrapper, tables: Collection[str]) -> None:

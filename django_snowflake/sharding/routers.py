@@ -91,6 +91,7 @@ checking_uniqueness = ContextVar("checking_uniqueness", default=False)
 
 @contextmanager
 def set_to(variable: ContextVar[Any], value: object) -> Iterator[None]:
+    """Give a context variable a value until the block ends."""
     token = variable.set(value)
     try:
         yield

@@ -8,13 +8,13 @@ from copy import copy
 from typing import Any, cast
 
 from django.core.management.base import CommandError
-from django.db import DatabaseError, models
+from django.db import DatabaseError, connections, models
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from .. import conf
 from ..core.errors import one_line
 from ..orm.fields import AnyField
-from ..orm.paths import is_narrow, label_of
+from ..orm.paths import can_hide_rows, is_narrow, label_of
 
 SMALL_TABLE = 10_000  # `migrate` widens a table with fewer rows, which locks it only for a moment.
 
@@ -63,8 +63,17 @@ def widen_fields(sender: type[models.Model], **kwargs: object) -> None:
 
 def migrate_can_widen(field: AnyField, alias: str) -> bool:
     """Return True for a listed field of a small table, unless others could refer to it."""
-    rows: Any = models.QuerySet(field.model, using=alias).order_by()
-    return is_listed(field) and not field.unique and not rows[SMALL_TABLE - 1 :].exists()
+    return (
+        is_listed(field) and not field.unique and not may_have_rows(field.model, alias, SMALL_TABLE)
+    )
+
+
+def may_have_rows(model: type[models.Model], alias: str, count: int) -> bool:
+    """Return True if a table has at least `count` rows, or a policy may be hiding them."""
+    connection = connections[alias]
+    if can_hide_rows(connection, connection.ops.quote_name(model._meta.db_table)):
+        return True
+    return models.QuerySet(model, using=alias).order_by()[count - 1 :].exists()
 
 
 def widen_column(field: AnyField, connection: BaseDatabaseWrapper) -> None:

@@ -451,6 +451,17 @@ def test_keys_are_not_widened_by_code_that_would_fill_them_with_snowflakes(site,
     assert ("app_tag.id",) in sql(NARROW)
 
 
+def test_keys_that_a_policy_hides_count_as_in_use(site, postgresql):
+    sql = set_up(site, postgresql)
+    site.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    site.manage("makemigrations", "app")
+    site.use(hosted.limited_role(postgresql, site.database))
+    for (table,) in sql("SELECT tablename FROM pg_tables WHERE tablename ~ '^app_'"):
+        sql(f"ALTER TABLE {table} ENABLE ROW LEVEL SECURITY")
+    refusal = site.refusal("check", "--database", "default")
+    assert "E010) These columns in the database 'default' are narrower" in refusal
+
+
 def test_no_snapshot_from_before_the_copy_survives_to_the_swap(site, postgresql):
     change(site, early=False, object_id="small")
     site.manage("migrate")

@@ -9,6 +9,7 @@ from django.forms import modelform_factory
 
 from tests.conftest import on
 from tests.support.blog import AUTO_FIELD
+from tests.support.hosted import limited_role
 from tests.support.remote import app
 
 TAGGIT = "taggit.TaggedItem.object_id"
@@ -85,6 +86,18 @@ def test_a_large_table_is_left_to_the_command(tagged, postgresql):
     tagged.manage("snowflake", "widen", "--noinput")
     tagged.manage("migrate")
     assert tagged.process()(tag_a_post)
+
+
+@on("postgresql")
+def test_a_table_whose_rows_a_policy_hides_is_not_taken_for_a_small_one(tagged, postgresql):
+    tagged.manage("migrate")
+    tagged.snowflake(WIDEN=[TAGGIT])
+    tagged.use(limited_role(postgresql, tagged.database))
+    postgresql.sql(
+        "ALTER TABLE taggit_taggeditem ENABLE ROW LEVEL SECURITY", tagged.database["NAME"]
+    )
+    result = tagged.try_manage("migrate")
+    assert (result.returncode, "snowflake widen" in result.stderr) == (0, True)
 
 
 @on()
