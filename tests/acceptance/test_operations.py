@@ -94,6 +94,16 @@ def test_prometheus_sees_every_process_of_a_server(web):
         assert shows(released=1, acquired=4, snowflake_leases=1)
 
 
+def test_prometheus_sees_that_the_pool_is_crowded(web):
+    web.snowflake(LEASE_POOL="0-7")
+    web.manage("snowflake_lease", "reserve", *range(7))
+    process = web.process()
+    assert "borrowed" not in process(lambda: Client().get("/metrics/").text)
+    process(next_id)
+    counter = 'snowflake_events_total{event="borrowed"} 1.0'
+    assert wait_for(lambda: counter in process(lambda: Client().get("/metrics/").text))
+
+
 def copy_of(database, new_database):
     def url(entry):
         return "postgres://{USER}:{PASSWORD}@{HOST}:{PORT}/{NAME}".format(**entry)

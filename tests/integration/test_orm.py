@@ -194,3 +194,10 @@ def test_skipped_rows_are_looked_for_in_batches(site):
         return sum(post.pk is not None for post in posts)
 
     assert site.process()(scenario) == 70_000
+
+
+@pytest.mark.django_db
+def test_the_remainder_that_the_troubleshooting_page_advises_is_exact():
+    Post.objects.bulk_create(Post(id=ID + n) for n in range(4))
+    remainders = Post.objects.order_by("pk").values_list(models.F("pk") % 4, flat=True)
+    assert list(remainders) == [0, 1, 2, 3]

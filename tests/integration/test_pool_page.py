@@ -133,3 +133,11 @@ def test_it_says_when_the_leases_cannot_be_read(admin_client, leases, settings):
     page = text(admin_client.get(URL, {"id": ID}))
     assert "The leases cannot be read. The database &#x27;leases&#x27; failed" in page
     assert "worker 378" in page
+
+
+def test_it_says_when_the_pool_is_crowded(admin_client, settings):
+    settings.SNOWFLAKE = settings.SNOWFLAKE | {"LEASE_POOL": "0-7"}
+    store(lambda now: [LeaseRow(n, now + 60_000, "holder") for n in range(6)])
+    assert "crowded" not in text(admin_client.get(URL))
+    store(lambda now: [LeaseRow(6, now + 60_000, "holder")])
+    assert "The pool is crowded: all 7 worker IDs" in text(admin_client.get(URL))

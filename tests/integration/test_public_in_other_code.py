@@ -229,6 +229,12 @@ def test_each_patch_passes_on_a_foreign_object(module, test):
     assert not getattr(import_module(f"django_snowflake.{module}"), test)(Foreign())
 
 
+@pytest.mark.parametrize("name", ["map_model_field", "map_serializer_field"])
+def test_the_schema_patches_pass_on_a_foreign_object(name):
+    patch = getattr(import_module("django_snowflake.rest_framework.openapi"), name)
+    assert patch(lambda *args: {"type": "integer"}, Foreign(), Foreign()) == {"type": "integer"}
+
+
 @pytest.mark.parametrize("many", [False, True])
 def test_an_autocomplete_widget_gets_the_keys_that_its_own_view_sends(many):
     from dal_select2.widgets import ModelSelect2, ModelSelect2Multiple

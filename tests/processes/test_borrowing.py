@@ -62,6 +62,18 @@ def test_the_commands_and_the_signal_say_that_it_is_crowded(crowded):
     assert json.loads(crowded.manage("snowflake", "doctor", "--json"))["crowded"]
 
 
+def test_a_borrower_takes_a_lease_when_one_comes_free(crowded):
+    crowded.snowflake(LEASE_TTL=3)
+    holder, borrower = crowded.processes(2)
+    holder(next_id)
+    borrowed = borrower(next_id)
+    holder.finish()
+    writers.wait_for(lambda: borrower(lambda: next_id() and status().mode) == "leased")
+    leased = borrower(next_id)
+    assert decode(borrowed, "js53").worker_id in (14, 15)
+    assert (decode(leased, "js53").worker_id, leased > borrowed) == (0, True)
+
+
 def test_past_what_can_be_shared_a_call_waits_and_names_the_cause(crowded):
     crowded.process()(next_id)
     crowded.snowflake(LEASE_TIMEOUT=1)
