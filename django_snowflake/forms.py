@@ -1,8 +1,6 @@
 """Form fields for IDs, and their reasons for refusing one, in the language of whoever typed."""
 
-import math
 from collections.abc import Iterable
-from decimal import Decimal
 from typing import Any
 
 from django import forms
@@ -12,6 +10,7 @@ from django.utils.functional import cached_property
 from django.utils.translation import gettext_lazy as _
 
 from .core.errors import InvalidId
+from .core.rounding import float_step, in_javascript, in_spreadsheet, spreadsheet_step
 from .core.text import MAX_ID, MAX_SAFE_INTEGER, is_blank, pasted_id
 
 __all__ = ["SnowflakeIdField"]
@@ -89,18 +88,24 @@ class GeneratedIdField(SnowflakeIdField):
 
 
 def may_be_rounded(
-    number: int, querysets: Iterable[models.QuerySet[models.Model]], column: str = "pk"
+    number: int,
+    querysets: Iterable[models.QuerySet[models.Model]],
+    column: str = "pk",
+    *,
+    by_spreadsheet: bool = False,
 ) -> bool:
-    """Return True if JavaScript would round another row's value of the column to this number."""
-    nearest = float(number)
-    # JavaScript prints the fewest digits that tell one float from the next, and then zeros.
-    if number <= MAX_SAFE_INTEGER or number not in (int(nearest), int(Decimal(repr(nearest)))):
+    """Return True if another row's value of the column would be rounded to this number.
+
+    Only rows that earlier releases or a counter have made can be that near to a stored round one.
+    """
+    by_spreadsheet &= spreadsheet_step(number) > 1 and number % spreadsheet_step(number) == 0
+    if not (by_spreadsheet or (number > MAX_SAFE_INTEGER and number in in_javascript(number))):
         return False
-    reach = int(math.ulp(nearest)) // 2
-    lowest, highest = int(nearest) - reach, min(int(nearest) + reach, MAX_ID)
-    around = {f"{column}__gte": lowest, f"{column}__lte": highest}
+    reach = max(float_step(number), spreadsheet_step(number) if by_spreadsheet else 0)
+    around = {f"{column}__gte": number - reach, f"{column}__lte": min(number + reach, MAX_ID)}
     return any(
-        float(value) == nearest and value != number
+        number in in_javascript(value) or (by_spreadsheet and number in in_spreadsheet(value))
         for rows in querysets
         for value in rows.filter(**around).order_by().values_list(column, flat=True).distinct()
+        if value != number
     )

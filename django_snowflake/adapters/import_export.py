@@ -9,6 +9,7 @@ from django.db import models
 from import_export import resources, widgets
 
 from ..core.errors import InvalidId
+from ..core.rounding import spreadsheet_step
 from ..core.text import is_blank, pasted_id
 from ..orm.fields import IdField
 from ..orm.paths import field_at, id_field
@@ -73,7 +74,7 @@ def _long_ids(dataset: Any, field: Any) -> set[int]:
 
 def _rounding_step(number: int) -> int:
     """Return the unit of the 15th digit if only zeros follow it, and otherwise 0."""
-    step: int = 10 ** max(len(str(number)) - 15, 0)
+    step = spreadsheet_step(number)
     return step if step > 1 and number % step == 0 else 0
 
 

@@ -22,7 +22,7 @@ from ..core.text import FEWEST_DIGITS, pasted_ids
 from ..fields import snowflake_key
 from ..forms import may_be_rounded, translated
 from ..orm.fields import AnyField, IdField
-from ..orm.paths import id_field
+from ..orm.paths import id_field, id_field_at
 from ..public.codec import find_public_ids
 from ..public.paths import public_at, public_field
 from .filters import SnowflakeTimeFilter
@@ -153,8 +153,17 @@ class SnowflakeAdminMixin(SnowflakeInlineMixin, _ModelAdmin):
         self, request: HttpRequest, queryset: models.QuerySet[models.Model], search_term: str
     ) -> tuple[models.QuerySet[models.Model], bool]:
         rows, may_have_duplicates = super().get_search_results(request, queryset, search_term)
+        found = self._ids_in(request, search_term)
+        if rounded := ", ".join(id_ for id_ in found if self._may_be_rounded(request, id_)):
+            if "term" in request.GET:  # Autocomplete cannot show a warning, so it offers no row.
+                return rows.none(), False
+            message = _(
+                "JavaScript or a spreadsheet rounds the ID of another row to %(numbers)s. If it "
+                "came through either, copy the ID again from its source, as text."
+            )
+            self._warn(request, message % {"numbers": rounded})
         # Django splits the text at its spaces and wants every part to match, so ask again.
-        ids = ",".join(self._ids_in(request, search_term))
+        ids = ",".join(found)
         lookups = [(name, ids) for name in self.get_search_fields(request) if is_by_id(name)]
         if lookups and ids and ids != search_term:
             rows |= queryset.filter(models.Q(*lookups, _connector=models.Q.OR))
@@ -177,17 +186,17 @@ class SnowflakeAdminMixin(SnowflakeInlineMixin, _ModelAdmin):
             return []
         if len(ids) > 1:
             self._warn(request, _("These are several IDs, so each of them was searched for."))
-        elif (
-            snowflake_key(self.model)
-            and ids[0].isdigit()
-            and may_be_rounded(int(ids[0]), [self.get_queryset(request)])
-        ):
-            message = _(
-                "JavaScript rounds the ID of another row to this number. If it came through "
-                "JavaScript, copy the ID again from its source, as text."
-            )
-            self._warn(request, message)
         return [id_ for id_ in ids if len(id_) >= FEWEST_DIGITS]
+
+    def _may_be_rounded(self, request: HttpRequest, id_: str) -> bool:
+        paths = (
+            name.rpartition("__")[0] for name in self.get_search_fields(request) if is_by_id(name)
+        )
+        return id_.isdigit() and any(
+            may_be_rounded(int(id_), [self.get_queryset(request)], path, by_spreadsheet=True)
+            for path in paths
+            if id_field_at(self.model, path)
+        )
 
     def _warn(self, request: HttpRequest, message: Any) -> None:
         if request.GET.get("q", "").strip():  # Autocomplete has no page to show a message on.

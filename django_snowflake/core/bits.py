@@ -1,11 +1,14 @@
 """The arithmetic of a layout, which the whole package shares. It is not public."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from random import Random
 
 from .errors import LayoutExhausted
+from .rounding import Rounding, rules_by_size
 from .text import MAX_SAFE_INTEGER
 
 PARTS = ("shard", "worker", "sequence")
@@ -78,6 +81,23 @@ class Bits:
     def first_sequence(self) -> int:
         """Choose where a tick starts counting. From 0, `id % 16` would be 0 on a quiet site."""
         return _random_bits(self._spread_bits)
+
+    @cached_property
+    def roundings(self) -> list[Rounding]:
+        """List the rules that keep IDs from rounding. They need the sequence in the lowest bits."""
+        if self.sequence_step > 1:
+            return []
+        rules = rules_by_size(1 << self.time_shift, self.capacity)
+        return [each for each in rules if each.start >> self.time_shift < self.ticks]
+
+    @cached_property
+    def rounding_starts(self) -> list[int]:
+        return [rounding.start for rounding in self.roundings]
+
+    def rounding_at(self, id_: int) -> Rounding | None:
+        """Return the rules for IDs of this size, or None if no number has to be left out."""
+        position = bisect_right(self.rounding_starts, id_)
+        return self.roundings[position - 1] if position else None
 
     def lowest_id(self, moment: int) -> int:
         """Return the lowest ID of the tick that holds `moment`."""

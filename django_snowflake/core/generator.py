@@ -19,6 +19,7 @@ from .bits import Bits
 from .clock import MONOTONIC
 from .errors import WorkerUnavailable
 from .forks import PerProcess
+from .rounding import Rounding
 
 T = TypeVar("T")
 G = TypeVar("G", bound="Generator")
@@ -69,12 +70,22 @@ class Source:
 
 
 class Block:
-    """Serves `counter` below `limit` until the monotonic `deadline`.
+    """Serves `counter` below `limit` until the monotonic `deadline`, except for round numbers.
 
     `until` is the end of its tick in Unix ms, and `source` is asked for its successor.
     """
 
-    __slots__ = ("counter", "deadline", "limit", "source", "successor", "until")
+    __slots__ = (
+        "counter",
+        "deadline",
+        "fast_limit",
+        "limit",
+        "round_first",
+        "rounding",
+        "source",
+        "successor",
+        "until",
+    )
 
     def __init__(
         self, source: Source, counter: Iterator[int], limit: int, deadline: float, until: int
@@ -85,20 +96,54 @@ class Block:
         self.deadline = deadline
         self.until = until
         self.successor: dict[int, Block] = {}
+        self.rounding: Rounding | None = None
+        self.round_first = 0  # The one round number that it serves, if it begins with one.
+        self.fast_limit = limit  # Whatever the counter gives next is an ID, if it is below this.
 
     @classmethod
     def empty(cls, source: Source, until: int = 0) -> Block:
         """Make a block without IDs, which passes the chain to another source."""
         return cls(source, count(), 0, float("-inf"), until)
 
+    def admits(self, number: int) -> bool:
+        """Return True if a number that the counter has just given can be issued."""
+        if self.rounding is None:
+            return True
+        if number <= self.round_first + self.rounding.reach:
+            return number == self.round_first
+        next_round = self.rounding.next_round(number)
+        self.fast_limit = next_round if next_round < self.limit else self.limit
+        return number != next_round
+
 
 def tick_block(
-    source: Source, bits: Bits, start: int, worker_id: int, first: int, stop: int, deadline: float
-) -> Block:
-    """Make a block of one tick's IDs, from the sequence number `first` up to `stop`."""
+    source: Source,
+    bits: Bits,
+    start: int,
+    worker_id: int,
+    first: int | None,
+    size: int,
+    deadline: float,
+) -> tuple[Block, int]:
+    """Make a block of about `size` of a tick's numbers. Return it, and the next free sequence.
+
+    It begins at the sequence number `first`. None stands for a random start, in a tick of which no
+    ID has been issued.
+    """
     base, step = bits.lowest_id(start) | worker_id << bits.worker_shift, bits.sequence_step
-    counter = count(base + first * step, step)
-    return Block(source, counter, base + stop * step, deadline, start + bits.tick_ms)
+    sequence = bits.first_sequence() if first is None else first
+    number, rounding = base + sequence * step, bits.rounding_at(base)
+    block = Block(source, count(number, step), 0, deadline, start + bits.tick_ms)
+    usable = bits.capacity
+    if rounding:
+        block.rounding, usable = rounding, usable - rounding.tail
+        is_round = not (number % rounding.binary_step and number % rounding.decimal_step)
+        if is_round and first is None and number % rounding.far_step:
+            block.round_first, size = number, size + rounding.reach
+    stop = min(sequence + size, usable)
+    block.limit = base + stop * step
+    block.fast_limit = 0 if rounding else block.limit
+    return block, bits.capacity if stop == usable else stop
 
 
 class Generator:
@@ -123,14 +168,21 @@ class Generator:
         if (block := self.block).successor:
             block = self.newest()
         spent = self._monotonic() >= block.deadline
-        while spent or (value := next(block.counter)) >= block.limit:
-            spent, proposal = False, block.source.next_block(block, wanted)
-            self.block = block = block.successor.setdefault(0, proposal)
-        if wanted == 1:
+        while True:
+            if spent or (value := next(block.counter)) >= block.limit:
+                spent, proposal = False, block.source.next_block(block, wanted)
+                self.block = block = block.successor.setdefault(0, proposal)
+            elif block.admits(value):
+                break
+        if wanted == 1 or value == block.round_first:
             return [value]
         # Other threads take IDs too, so some of these may be past the limit, and are dropped.
         values = [value, *islice(block.counter, min(wanted - 1, block.limit - value - 1, 4096))]
-        return values if values[-1] < block.limit else values[: bisect_left(values, block.limit)]
+        if values[-1] >= block.limit:
+            del values[bisect_left(values, block.limit) :]
+        if block.rounding:
+            block.rounding.remove_round(values)
+        return values
 
     def switch(self, source: Source, *, release: bool) -> None:
         """Take all further blocks from `source`, and close the one before it."""
@@ -151,8 +203,12 @@ def fast_path(process: PerProcess[G], otherwise: Callable[[], T]) -> Callable[[]
     def next_id() -> int | T:
         if flag[0]:
             block = process.value.block
-            if monotonic() < block.deadline and (value := next(block.counter)) < block.limit:
-                return value
+            if monotonic() < block.deadline:
+                # The limit is read first, since another thread may raise it past a round number.
+                if block.fast_limit > (value := next(block.counter)):
+                    return value
+                if (value := next(block.counter)) < block.limit and block.admits(value):
+                    return value
             # If otherwise() raises, its traceback must not hold this block, which leads to every
             # later one and would keep them all in memory.
             del block

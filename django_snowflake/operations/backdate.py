@@ -1,6 +1,7 @@
 """Replacing the keys that a counter gave with IDs that are dated by a column."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 from django.apps import apps
@@ -176,18 +177,20 @@ def fill_sql(
     quote = connection.ops.quote_name
     table, key = quote(model._meta.db_table), quote(str(model._meta.pk.column))
     bits = bits_of(layout)
-    capacity, worker = bits.capacity, bits.backdating_worker
     time_unit, sequence_unit = 1 << bits.time_shift, bits.sequence_step
-    fixed_bits = worker << bits.worker_shift
-    other_bits = time_unit - 1 - (capacity - 1) * sequence_unit
+    numbers = capacity = bits.capacity
+    fixed_bits = bits.backdating_worker << bits.worker_shift
+    if bits.rounding_at(layout.max_id(datetime.now(UTC))):
+        # No odd number is round, so those are the slots, except at the end of the tick.
+        numbers, sequence_unit, fixed_bits = numbers // 2, 2, fixed_bits | 1
+        capacity = (bits.capacity - max(each.tail for each in bits.roundings)) // 2
+    other_bits = time_unit - 1 - (numbers - 1) * sequence_unit
 
     written = quote(str(timestamp.column))
     ms, params = unix_ms_sql(connection, written, bits)
     first_slot = f"{divided(connection, f'({ms} - {layout.epoch})', layout.tick_ms)} * {capacity}"
-    own_slot = (
-        f"{divided(connection, key, time_unit)} * {capacity} "
-        f"+ {divided(connection, key, sequence_unit)} %% {capacity}"
-    )
+    place_in_tick = f"{divided(connection, key, sequence_unit)} %% {numbers}"
+    own_slot = f"{divided(connection, key, time_unit)} * {capacity} + {place_in_tick}"
     new_id = (
         f"{divided(connection, 'slot', capacity)} * {time_unit} "
         f"+ slot %% {capacity} * {sequence_unit} + {fixed_bits}"
@@ -203,6 +206,7 @@ def fill_sql(
             UNION ALL
             SELECT {key}, 1, {own_slot}, 0
             FROM {table} WHERE {key} >= 0 AND ({key} & {other_bits}) = {fixed_bits}
+            AND {place_in_tick} < {capacity}
         ), counted_free AS (
             SELECT old_id, taken, CAST(n AS {{signed}}) AS n,
                 slot + taken - {count_taken} OVER (ORDER BY slot, taken {so_far}) AS free

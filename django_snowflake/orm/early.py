@@ -36,8 +36,11 @@ class LazyId:
         self._issued: dict[int, int] = {}
 
     def __int__(self) -> int:
+        return self._candidate(0)
+
+    def _candidate(self, number: int) -> int:
         # If threads race here, setdefault() gives them all the first one's ID.
-        return self._issued[0] if self._issued else self._issued.setdefault(0, self._issue())
+        return self._issued.get(number) or self._issued.setdefault(number, self._issue())
 
     def value_for(self, instance: models.Model) -> int | None:
         return int(self)

@@ -21,12 +21,15 @@ DEFAULT_NAME = "snowflake_next_id"
 LABEL = "django_snowflake format "  # Begins the function's comment.
 
 _ISSUE = """\
-CREATE FUNCTION {function}() RETURNS bigint
+CREATE OR REPLACE FUNCTION {function}() RETURNS bigint
 LANGUAGE plpgsql VOLATILE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     slots regclass;
     tick bigint;
     slot bigint;
+    id bigint;
+    opens_tick boolean;
+    size integer;
 BEGIN
     BEGIN
         slots := '{slots}';
@@ -35,12 +38,26 @@ BEGIN
         IF tick >= {ticks} THEN
             RAISE 'The layout ran out of IDs on {ends_at:%Y-%m-%d}. Check the clock.';
         END IF;
-        slot := nextval(slots);
-        IF slot / {capacity} < tick THEN
-            slot := setval(slots, tick * {capacity} + floor(random() * {spread})::bigint);
-        ELSIF slot / {capacity} > tick AND slot % {capacity} = 0 THEN
-            PERFORM pg_sleep({tick_ms} / 1000.0);  -- The last tick is used up.
-        END IF;
+        LOOP
+            slot := nextval(slots);
+            opens_tick := slot / {capacity} < tick;
+            IF opens_tick THEN
+                slot := setval(slots, tick * {capacity} + floor(random() * {spread})::bigint);
+            ELSIF slot / {capacity} > tick AND slot % {capacity} = 0 THEN
+                PERFORM pg_sleep({tick_ms} / 1000.0);  -- The last tick is used up.
+            END IF;
+            id := ((slot / {capacity}) << {time_shift})
+                | ((slot % {capacity}) << {shift}) | {fixed};
+            -- Pass over the numbers that another ID could be rounded to. They depend on its size.
+            size := width_bucket(id, {start});
+            EXIT WHEN size = 0;
+            CONTINUE WHEN slot % {capacity} >= {capacity} - ({tail})[size];
+            EXIT WHEN id % ({binary_step})[size] > 0 AND id % ({decimal_step})[size] > 0;
+            IF opens_tick AND id % ({far_step})[size] > 0 THEN
+                PERFORM setval(slots, slot + ({reach})[size]);
+                EXIT;
+            END IF;
+        END LOOP;
         -- Rolling this block back frees the lock now instead of at commit. The sequence stays.
         RAISE SQLSTATE 'SF001';
     EXCEPTION WHEN SQLSTATE 'SF001' THEN
@@ -49,7 +66,7 @@ BEGIN
         RAISE 'The ID function {function} does not have its sequence on this server.'
         USING HINT = 'In a Citus cluster it works only on the coordinator. Connect to that.';
     END;
-    RETURN ((slot / {capacity}) << {time_shift}) | ((slot % {capacity}) << {shift}) | {fixed};
+    RETURN id;
 END
 $$"""
 
@@ -109,6 +126,10 @@ class IdFunction:
             time_shift=bits.time_shift,
             shift=bits.shift["sequence"],
             fixed=layout.compose(layout.epoch, worker_id=self.worker_id, shard=self.shard),
+            **{
+                rule: f"ARRAY{[getattr(each, rule) for each in bits.roundings]}::bigint[]"
+                for rule in ("start", "tail", "binary_step", "decimal_step", "far_step", "reach")
+            },
         )
         return [
             # With a cache, each connection would go on from numbers that it took earlier.

@@ -1,6 +1,7 @@
 """ShardedModel and its primary key."""
 
 from collections.abc import Callable, Collection, Mapping
+from itertools import count
 from typing import Any, ClassVar
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
@@ -99,7 +100,12 @@ class AwaitingShard(LazyId):
         if shard is None:
             return None
         # The generator leaves the shard bits 0, and its IDs are unique without them.
-        return int(self) | shard << bits_of(self._field.layout).shift["shard"]
+        bits = bits_of(self._field.layout)
+        ids = (self._candidate(n) | shard << bits.shift["shard"] for n in count())
+        # Adding the shard can make a round number of one that was not.
+        return next(
+            id_ for id_ in ids if not ((r := bits.rounding_at(id_)) and r.next_round(id_) == id_)
+        )
 
     def __reduce__(self) -> tuple[object, ...]:
         return AwaitingShard, (self._field,)

@@ -78,18 +78,20 @@ class FixedSource(Source):
         now = max(self._clock.at(monotonic), wall, tick)
         self._clock = Clock(monotonic, now, now - wall)
         start = bits.tick_start(now)
+        first: int | None = sequence
         if start > tick:
             ran_out = sequence >= bits.capacity and start == tick + bits.tick_ms
-            sequence = 0 if ran_out else bits.first_sequence()
+            first = 0 if ran_out else None
         elif sequence >= bits.capacity:
             raise NotYet((start + bits.tick_ms - now) / 1000)
 
         used_up = next(last.counter) >= last.limit
         size = self._size * 2 if used_up else self._size // 2
         self._size = size = max(SMALLEST_BLOCK, min(size, bits.capacity // 2))
-        stop = min(sequence + max(size, wanted), bits.capacity)
         deadline = monotonic + (start + bits.tick_ms - now) / 1000
-        block = tick_block(self, bits, start, self.worker_id, sequence, stop, deadline)
+        block, stop = tick_block(
+            self, bits, start, self.worker_id, first, max(size, wanted), deadline
+        )
 
         if start >= ceiling:
             ceiling = bits.tick_start(start + CEILING_LEAD_MS) + bits.tick_ms

@@ -76,10 +76,10 @@ class LeasedSource(Source):
 
         lease.used_until, heartbeat.waiting_since = until, None
         ran_out = start == last.until and is_spent
-        first = 0 if ran_out or start < present else bits.first_sequence()
+        first = 0 if ran_out or start < present else None
         lasts = until - now if start <= now else min(until - now, AHEAD_TICKS * bits.tick_ms)
         deadline = monotonic + lasts / 1000
-        return tick_block(self, bits, start, window.worker_id, first, bits.capacity, deadline)
+        return tick_block(self, bits, start, window.worker_id, first, bits.capacity, deadline)[0]
 
     def _borrowed_block(self, window: Window, last: Block, wanted: int, monotonic: float) -> Block:
         lease, bits, now = self.lease, self._bits, window.clock.at(monotonic)
@@ -87,9 +87,11 @@ class LeasedSource(Source):
         until = start + bits.tick_ms
         if window.covers(start, until) and now < until + MAX_AGE_MS:
             lease.used_until, self.heartbeat.waiting_since = until, None
-            first = bits.first_sequence() if wanted == 1 else 0
+            first = None if wanted == 1 else 0
             deadline = monotonic + (until + MAX_AGE_MS - now) / 1000
-            return tick_block(self, bits, start, window.worker_id, first, bits.capacity, deadline)
+            return tick_block(self, bits, start, window.worker_id, first, bits.capacity, deadline)[
+                0
+            ]
         # A busy borrower lets its ticks pass before it takes more, which leaves some for others.
         borrower = lease.borrower
         if borrower and last.until - bits.tick_ms > borrower.present(now):

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from itertools import count
 from types import FrameType
 
 from django.db import connections
@@ -30,8 +31,7 @@ class PrivateSource(Source):
         if start < last.until:
             raise NotYet(min(last.until - clock.time, bits.tick_ms) / 1000)
         deadline = monotonic + (start + bits.tick_ms - clock.time) / 1000
-        first = bits.first_sequence()
-        return tick_block(self, bits, start, self.worker_id, first, bits.capacity, deadline)
+        return tick_block(self, bits, start, self.worker_id, None, bits.capacity, deadline)[0]
 
 
 class UsedTicks:
@@ -58,12 +58,13 @@ class TestSource(Source):
         now = bits.tick_start(max(round(time.time() * 1e6) // 1000, bits.first_dated_at))
         with self._used.lock:
             start = self._spill[1] if self._spill[0] <= now <= self._spill[1] else now
-            while (first := next_free.setdefault(start, bits.first_sequence())) >= bits.capacity:
+            while (first := next_free.get(start)) == bits.capacity:
                 start += bits.tick_ms
-            next_free[start] = stop = min(first + wanted, bits.capacity)
-            self._spill = (now, start)
-        # Expired from the start, so that the next ID looks at the clock again.
-        block = tick_block(self, bits, start, self.worker_id, first, stop, float("-inf"))
+            # Expired from the start, so that the next ID looks at the clock again.
+            block, stop = tick_block(
+                self, bits, start, self.worker_id, first, wanted, float("-inf")
+            )
+            next_free[start], self._spill = stop, (now, start)
         block.until = 0  # A source that follows need not wait for a faked time.
         return block
 
@@ -82,9 +83,10 @@ class RepeatableSource(Source):
         bits = self._bits
         tick, sequence = divmod(next(self._positions), bits.capacity)
         start = self._start + tick * bits.tick_ms
-        block = tick_block(self, bits, start, self.worker_id, sequence, sequence + 1, float("-inf"))
-        block.until = 0
-        return block
+        # Round numbers are not left out here, since users' snapshots hold these very values.
+        id_ = bits.lowest_id(start) | self.worker_id << bits.worker_shift
+        id_ += sequence * bits.sequence_step
+        return Block(self, count(id_), id_ + 1, float("-inf"), 0)
 
 
 _RUNNERS = ("_pytest.", "django.test.runner", "unittest.")

@@ -274,10 +274,39 @@ def test_long_numbers_that_are_no_ids_are_still_found_in_text(admin_client):
 def test_search_warns_of_a_number_that_javascript_makes_of_another_id(admin_client, model):
     def warns(number):
         page = admin_client.get(f"/admin/testapp/{model._meta.model_name}/", {"q": number})
-        return "JavaScript rounds" in page.text
+        return "rounds the ID of another row" in page.text
 
     printed, exact = 2136426524246990800, 2136426524246990848
     model.objects.create(id=printed)
     assert not warns(printed)
     model.objects.create(id=printed + 1)
     assert [warns(n) for n in (printed, exact, printed + 1, exact + 256)] == [1, 1, 0, 0]
+
+
+def test_search_warns_of_each_rounded_number_among_several(admin_client):
+    in_javascript, in_a_spreadsheet, safe = (
+        2136426524246990800,
+        2136426524246980000,
+        2136426524240000000,
+    )
+    for id_ in (in_javascript, in_javascript + 1, in_a_spreadsheet, in_a_spreadsheet + 4321, safe):
+        Post.objects.create(id=id_)
+    page = admin_client.get(POSTS, {"q": f"{safe} {in_javascript}, {in_a_spreadsheet}"})
+    assert f"another row to {in_javascript}, {in_a_spreadsheet}." in text(page)
+    assert len(listed(page)) == 3
+
+
+@pytest.mark.parametrize(
+    ("rounded", "distance"), [(2136426524246990800, 1), (2136426524246980000, 4321)]
+)
+def test_autocomplete_offers_no_row_for_a_rounded_number(admin_client, rounded, distance):
+    def offered(term):
+        query = {"app_label": "testapp", "model_name": "post", "field_name": "author", "term": term}
+        results = admin_client.get("/admin/autocomplete/", query).json()["results"]
+        return [int(result["id"]) for result in results]
+
+    Author.objects.create(id=rounded)
+    assert offered(rounded) == [rounded]
+    Author.objects.create(id=rounded + distance)
+    assert offered(rounded) == []
+    assert offered(rounded + distance) == [rounded + distance]

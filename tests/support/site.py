@@ -36,6 +36,7 @@ class Site:
             "DEFAULT_AUTO_FIELD": "django.db.models.BigAutoField",
             "INSTALLED_APPS": ["django_snowflake", "app"],
             "DATABASES": {"default": self.database},
+            "SNOWFLAKE": {},
         }
         self.write("app/__init__.py", "")
         self.models("post")
@@ -99,10 +100,20 @@ class Site:
             ALLOWED_HOSTS=["testserver"],
         )
 
+    def with_urls(self):
+        """Serve the file urls.py, with the middleware that a project with URLs needs."""
+        middleware = ["django_snowflake.middleware.SnowflakeJSONMiddleware"]
+        self.settings(ROOT_URLCONF="urls", ALLOWED_HOSTS=["*"], MIDDLEWARE=middleware)
+
     def snowflake(self, **settings):
         if "WORKER_ID" in settings:
             settings.setdefault("STATE_DIR", str(self.folder / "state"))
-        self.settings(SNOWFLAKE=self._settings.get("SNOWFLAKE", {}) | settings)
+        self.settings(SNOWFLAKE=self.setting("SNOWFLAKE") | settings)
+
+    def adopt(self):
+        """Give every model a snowflake key, in the default layout unless the site has another."""
+        self.settings(DEFAULT_AUTO_FIELD="django_snowflake.fields.SnowflakeAutoField")
+        self.snowflake(LAYOUT=self.setting("SNOWFLAKE").get("LAYOUT", "twitter"))
 
     def use(self, database):
         self.settings(DATABASES={"default": database})
