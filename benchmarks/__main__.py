@@ -25,6 +25,7 @@ PARTS = [
     "backdating",
     "widening",
     "public",
+    "middleware",
     "uuid7",
 ]
 

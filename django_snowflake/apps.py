@@ -35,6 +35,8 @@ class SnowflakeConfig(AppConfig):
             configuration.check_bulk_packages,
             configuration.check_name_clash,
             configuration.check_default_auto_field,
+            configuration.check_layout_is_chosen,
+            configuration.check_json_middleware,
             check_time_left,
             check_lease_database,
             columns.check_narrow_fields,

@@ -24,6 +24,7 @@ _in_project = False
 @dataclass(frozen=True, kw_only=True)
 class Config:
     layout: Layout
+    names_layout: bool
     worker_id: int | None
     lease_pool: Sequence[int]
     lease_database: str
@@ -144,7 +145,8 @@ def read() -> tuple[Config, list[Problem]]:
             problems.append(Problem(f'SNOWFLAKE["{key}"] is invalid: {error}.', hints[key]))
             return default
 
-    chosen = value("LAYOUT", PRESETS["twitter"], _layout)
+    named_layout = value("LAYOUT", None, _layout)
+    chosen = named_layout or PRESETS["twitter"]
     chosen = value("EPOCH", chosen, _with_epoch, chosen)
     workers = range(bits_of(chosen).backdating_worker)
     hints["WORKER_ID"] = (
@@ -158,6 +160,7 @@ def read() -> tuple[Config, list[Problem]]:
     ticket_block = value("TICKET_BLOCK", 10_000, _integer, range(1, 10**9 + 1))
     config = Config(
         layout=chosen,
+        names_layout=named_layout is not None,
         worker_id=value("WORKER_ID", None, _integer, workers),
         lease_pool=value("LEASE_POOL", workers, _numbers, workers),
         lease_database=lease_database,

@@ -1,16 +1,20 @@
-"""Exact IDs in JSON from views that a project does not own."""
+"""Exact IDs in the JSON that a project's views send."""
 
 import gzip
 import io
 import re
-from collections.abc import Callable
+import zlib
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import wraps
 from typing import Any, TypeVar, cast
 
 from asgiref.sync import iscoroutinefunction
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.middleware.gzip import GZipMiddleware
 from django.utils.deprecation import MiddlewareMixin
+from django.utils.module_loading import import_string
 from django.utils.text import compress_string
 
 from .core.text import MAX_SAFE_INTEGER
@@ -24,7 +28,12 @@ _JSON_TYPE = re.compile(r"(application|text)/([^;]+\+)?json\s*(;|$)", re.IGNOREC
 _SCHEMA_TYPE = re.compile(r"application/((vnd\.oai\.)?openapi|schema)\+json", re.IGNORECASE)
 _SCHEMA_START = re.compile(rb'\s*\{\s*"(openapi|swagger)"\s*:\s*"[0-9]\.')
 _DIGITS = len(str(MAX_SAFE_INTEGER))
-_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+# Turns each digit into a zero, and each byte that can stand before a number into a space.
+_OUTLINE = bytes.maketrans(b"123456789:,[-\t\n\r", b"0" * 9 + b" " * 7)
+# What json_script writes. It escapes every "<" in the JSON.
+_JSON_SCRIPT = re.compile(
+    rb'(<script (?:id="[^"]*" )?type="application/json">)([^<]*)(?=</script>)'
+)
 _LONG = rb"-?[0-9]{%d,}+(?![.eE+-])" % _DIGITS
 # Whole strings and numbers up to the next long integer, and then that, or else the end. Nothing is
 # read twice, even if a string never ends. Before Python 3.11.5, the repetition would run past a
@@ -64,23 +73,31 @@ def _kept(response: object) -> object:
 
 
 class SnowflakeJSONMiddleware(MiddlewareMixin):
-    """Puts quotes around each integer in a JSON response that JavaScript would round."""
+    """Puts quotes around each integer that JavaScript would round, in JSON and in json_script."""
 
-    def process_response(self, request: HttpRequest, response: HttpResponseBase) -> object:
-        view = getattr(request.resolver_match, "func", None)
-        exempting = (response, view, getattr(view, "view_class", None), getattr(view, "cls", None))
+    async def __acall__(self, request: HttpRequest) -> HttpResponseBase:
+        # The base class would change to another thread, which takes longer than the work does.
+        response = await cast("Awaitable[HttpResponseBase]", self.get_response(request))
+        return self.process_response(request, response)
+
+    def process_response(
+        self, request: HttpRequest, response: HttpResponseBase
+    ) -> HttpResponseBase:
+        rewrite = _rewriter_for(response.get("Content-Type", ""))
         if (
-            not isinstance(response, HttpResponse)
-            or not _JSON_TYPE.match(response.get("Content-Type", ""))
+            rewrite is None
+            or not isinstance(response, HttpResponse)
             or response.get("Content-Encoding", "gzip") != "gzip"
             or "Content-Range" in response
-            or _SCHEMA_TYPE.match(response["Content-Type"])
-            or any(getattr(each, "keep_json_numbers", False) for each in exempting)
+            or _keeps_numbers(request, response)
         ):
             return response
-        is_compressed = "Content-Encoding" in response and bool(response.content)
-        before = gzip.decompress(response.content) if is_compressed else response.content
-        body = _quote_large_integers(before)
+        is_compressed = "Content-Encoding" in response
+        try:
+            before = gzip.decompress(response.content) if is_compressed else response.content
+        except (EOFError, gzip.BadGzipFile, zlib.error):  # No client can read it either.
+            return response
+        body = rewrite(before)
         if body != before:
             if is_compressed:
                 body = compress_string(body, max_random_bytes=GZipMiddleware.max_random_bytes)
@@ -91,8 +108,35 @@ class SnowflakeJSONMiddleware(MiddlewareMixin):
         return response
 
 
+def has_json_middleware() -> bool:
+    """Return True if MIDDLEWARE has this class, or a subclass of it."""
+    for path in settings.MIDDLEWARE:
+        with suppress(ImportError):  # Django reports that as the server starts.
+            if SnowflakeJSONMiddleware in getattr(import_string(path), "__mro__", ()):
+                return True
+    return False
+
+
+def _rewriter_for(content_type: str) -> Callable[[bytes], bytes] | None:
+    if content_type.lower().startswith(("text/html", "application/xhtml+xml")):
+        return _quote_in_json_scripts
+    is_data = _JSON_TYPE.match(content_type) and not _SCHEMA_TYPE.match(content_type)
+    return _quote_large_integers if is_data else None
+
+
+def _keeps_numbers(request: HttpRequest, response: HttpResponse) -> bool:
+    view = getattr(request.resolver_match, "func", None)
+    exempting = (response, view, getattr(view, "view_class", None), getattr(view, "cls", None))
+    return any(getattr(each, "keep_json_numbers", False) for each in exempting)
+
+
+def _quote_in_json_scripts(page: bytes) -> bytes:
+    return _JSON_SCRIPT.sub(lambda script: script[1] + _quote_large_integers(script[2]), page)
+
+
 def _quote_large_integers(body: bytes) -> bytes:
-    if b"0" * _DIGITS not in body.translate(_DIGITS_AS_ZEROS) or _SCHEMA_START.match(body):
+    # Most bodies have their IDs in strings already, and this one search shows it.
+    if b" " + b"0" * _DIGITS not in b" " + body.translate(_OUTLINE) or _SCHEMA_START.match(body):
         return body
     result = io.BytesIO()  # A list of the pieces would need many times the body's memory.
     for before, number in map(re.Match.groups, _TO_NEXT.finditer(body)):

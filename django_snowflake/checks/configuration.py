@@ -1,6 +1,7 @@
 """Checks of the settings and the installation."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from difflib import get_close_matches
 from importlib import metadata
 from importlib.util import find_spec
@@ -10,9 +11,13 @@ from django.conf import settings
 from django.core import checks
 from django.core.checks import CheckMessage
 from django.db.models import AutoField
+from django.urls import get_resolver
+from django.utils.module_loading import import_string
 
 from .. import conf
+from ..core.layout import bits_of
 from ..fields import SnowflakeAutoField, TimeOrderedField, snowflake_field, snowflake_key
+from ..middleware import has_json_middleware
 from ..orm.fields import AnyField
 from ..orm.paths import label_of
 from ..widening.fields import can_widen
@@ -112,8 +117,48 @@ def check_name_clash(**kwargs: object) -> list[CheckMessage]:
     ]
 
 
+def check_json_middleware(**kwargs: object) -> list[CheckMessage]:
+    config, problems = conf.read()
+    if problems or config.drf_string_ids is False or not getattr(settings, "ROOT_URLCONF", None):
+        return []
+    fields = (field for field in _fields() if isinstance(field, TimeOrderedField))
+    large = [field for field in fields if not bits_of(field.layout).is_exact_in_javascript]
+    if not large or has_json_middleware() or not get_resolver().url_patterns:
+        return []
+    return summary(
+        "django_snowflake.E014",
+        "SnowflakeJSONMiddleware is not in MIDDLEWARE, so JsonResponse and json_script send the "
+        "IDs of these fields as numbers that JavaScript rounds",
+        large,
+        'Add this to your settings: MIDDLEWARE += ["django_snowflake.middleware.'
+        'SnowflakeJSONMiddleware"]. A project that has no IDs yet can set SNOWFLAKE = {"LAYOUT": '
+        '"js53"} instead, whose IDs are exact as numbers.',
+    )
+
+
+def _is_default_auto_field() -> bool:
+    with suppress(ImportError):  # Django reports that, once a model needs the field.
+        return issubclass(import_string(settings.DEFAULT_AUTO_FIELD), SnowflakeAutoField)
+    return False
+
+
+def check_layout_is_chosen(**kwargs: object) -> list[CheckMessage]:
+    config, problems = conf.read()
+    if problems or config.names_layout or not _is_default_auto_field():
+        return []
+    return [
+        checks.Error(
+            "DEFAULT_AUTO_FIELD gives snowflake keys to other packages' models too, whose "
+            'JavaScript may round them, so SNOWFLAKE["LAYOUT"] has to be chosen.',
+            hint='Set SNOWFLAKE = {"LAYOUT": "js53"}, whose IDs JavaScript keeps exact. If this '
+            'project has issued IDs already, write "twitter", which is the layout that they have.',
+            id="django_snowflake.E015",
+        )
+    ]
+
+
 def check_default_auto_field(**kwargs: object) -> list[CheckMessage]:
-    if settings.DEFAULT_AUTO_FIELD != "django_snowflake.fields.SnowflakeAutoField":
+    if not _is_default_auto_field():
         return []
     everything = apps.get_models()
     counted = [

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from django.apps import apps
-from django.conf import settings
 from django.db import connections, models, router
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from ..checks.columns import column_kinds, column_name
 from ..core.text import MAX_SAFE_INTEGER
 from ..fields import snowflake_key
+from ..middleware import has_json_middleware
 from ..orm.fields import IdField
 
 # The highest value of a column, by the field that Django's introspection takes it for.
@@ -20,7 +20,6 @@ _LIMITS |= {"AutoField": 2**31 - 1, "IntegerField": 2**31 - 1}
 def problems(alias: str) -> Iterator[str]:
     connection = connections[alias]
     tables, rounded = set(connection.introspection.table_names()), []
-    sends_strings = any(path.endswith("SnowflakeJSONMiddleware") for path in settings.MIDDLEWARE)
     for model in apps.get_models(include_auto_created=True):
         options, key = model._meta, model._meta.pk
         if options.proxy or options.db_table not in tables:
@@ -48,7 +47,7 @@ def problems(alias: str) -> Iterator[str]:
             )
         if highest > MAX_SAFE_INTEGER and not snowflake_key(model):
             rounded.append(options.db_table)
-    if rounded and not sends_strings:
+    if rounded and not has_json_middleware():
         yield (
             f"These tables in {alias!r} still hold keys that JavaScript would round: "
             f"{', '.join(rounded)}. Go on sending them as strings, as SnowflakeJSONMiddleware does."

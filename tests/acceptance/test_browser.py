@@ -333,6 +333,7 @@ def test_plain_serializers_and_no_setting_keep_ids_exact(site):
         INSTALLED_APPS=[*contrib, "rest_framework", "django_snowflake", "app"],
         ROOT_URLCONF="urls",
         ALLOWED_HOSTS=["127.0.0.1"],
+        SILENCED_SYSTEM_CHECKS=["django_snowflake.E014"],  # The fields alone have to do it.
     )
     site.migrate()
     keys = site.process()(

@@ -6,6 +6,7 @@ import sys
 import tarfile
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import django
 import pytest
@@ -13,7 +14,10 @@ import pytest
 from tests.support import hosted
 from tests.support.docs import ROOT, blocks, follow, run
 from tests.support.example import call, database_env, demo
-from tests.support.site import Site
+from tests.support.rounding import node
+from tests.support.servers import free_port, listening, wait_for
+from tests.support.site import PARTS, Site
+from tests.support.web import running
 
 
 @pytest.fixture(scope="module")
@@ -74,16 +78,50 @@ def test_the_readme(clone, dist, project, source, extras):
         pip --python .venv install --no-compile "django-snowflake-id{extras} @ {url}" \
             django=={django.__version__}
         django-admin startproject mysite . && python manage.py startapp blog
-        echo 'INSTALLED_APPS += ["django_snowflake", "blog"]' >> mysite/settings.py
+        echo 'INSTALLED_APPS += ["blog"]' >> mysite/settings.py
     """
-    model, session = [block for block in blocks("README.md") if block[0] in ("python", "pycon")]
+    *files, session = [block for block in blocks("README.md") if block[0] in ("python", "pycon")]
     migrate = "python manage.py makemigrations && python manage.py migrate"
     probe = (
         "from importlib.util import find_spec; "
         "print([bool(find_spec(name)) for name in ('rest_framework', 'ntplib', 'psycopg')])"
     )
-    steps = [("sh", set_up), model, ("sh", migrate), session, ("sh", f'python -c "{probe}"')]
+    steps = [("sh", set_up), *files, ("sh", migrate), session, ("sh", f'python -c "{probe}"')]
     assert follow(steps, *project).endswith(f"{[bool(extras)] * 3}\n")
+
+
+NODE_CLIENT = """
+    const get = path => fetch(text + path).then(response => response.text());
+    Promise.all(["serializer", "response", "json", "page"].map(get)).then(bodies => {
+        const parsed = bodies.map(body => JSON.parse(body.match(/{.*}/)[0]));
+        console.log(JSON.stringify(parsed.map(each => `${each.id}`)));
+    });
+"""
+
+
+@pytest.fixture
+def readme_site(project):
+    """The README's project, with DRF, on the packages of this environment."""
+    folder, env = project
+    start = "django-admin startproject mysite . && python manage.py startapp blog"
+    apps = (
+        "python",
+        '# mysite/settings.py, at the end\nINSTALLED_APPS += ["rest_framework", "blog"]\n',
+    )
+    *files, session = [block for block in blocks("README.md") if block[0] in ("python", "pycon")]
+    migrate = "python manage.py makemigrations && python manage.py migrate"
+    follow([("sh", start), apps, *files, ("sh", migrate), session], folder, env)
+    shutil.copy(PARTS / "readme_urls.py", folder / "mysite/urls.py")
+    return SimpleNamespace(folder=folder, env=env)
+
+
+def test_node_gets_exact_ids_from_the_readme_project(readme_site):
+    code = "from blog.models import Post; print(Post.objects.get().pk)"
+    shell = ("python", "manage.py", "shell", "--no-imports", "-c", code)
+    key, port = run(*shell, **vars(readme_site)).strip(), free_port()
+    with running(readme_site, f"python manage.py runserver --noreload 127.0.0.1:{port}"):
+        wait_for(lambda: listening(port))
+        assert node(NODE_CLIENT, f"http://127.0.0.1:{port}/") == [key] * 4
 
 
 def test_mypy_knows_that_an_id_is_an_int(dist, site):

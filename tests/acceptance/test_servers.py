@@ -39,7 +39,8 @@ SERVERS = {
 @pytest.mark.parametrize("name", SERVERS)
 def test_web_server(site, name, worker_id):
     command, issue_at_import = SERVERS[name]
-    site.settings(ROOT_URLCONF="urls", ALLOWED_HOSTS=["*"], DEBUG=True)
+    site.with_urls()
+    site.settings(DEBUG=True)
     site.snowflake(WORKER_ID=worker_id, LEASE_TTL=1.5)
     site.install("urls.py", "web_urls")
     site.install("entry.py", "web_entry")

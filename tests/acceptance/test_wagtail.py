@@ -1,4 +1,3 @@
-from tests.support.blog import AUTO_FIELD
 from tests.support.remote import app
 
 
@@ -7,10 +6,10 @@ def test_an_inline_child_of_a_live_page_survives_a_draft(site):
     wagtail = [f"wagtail.{name}" for name in ("admin", "documents", "images", "search", "users")]
     site.settings(
         INSTALLED_APPS=[*site.setting("INSTALLED_APPS"), *wagtail],
-        DEFAULT_AUTO_FIELD=AUTO_FIELD,
         WAGTAIL_SITE_NAME="test",
         WAGTAILADMIN_BASE_URL="http://testserver",
     )
+    site.adopt()
     site.models("wagtail_pages")
     site.manage("makemigrations", "app")
     site.manage("migrate")

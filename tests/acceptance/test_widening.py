@@ -12,7 +12,7 @@ from django.db import connection, migrations, models, transaction
 
 from tests.conftest import on
 from tests.support import hosted, schemas
-from tests.support.blog import AUTO_FIELD, BIG_AUTO_FIELD, INTACT, change, fill, relations
+from tests.support.blog import BIG_AUTO_FIELD, INTACT, change, fill, relations
 from tests.support.process import RemoteError, together
 from tests.support.remote import app, kept
 from tests.support.row_writers import await_more_rows, start_writing, stop_writing
@@ -136,7 +136,7 @@ def test_under_four_writers_and_an_audit_trigger_killed_at_each_step(site, postg
     assert sql(NARROW) == []
     assert "snowflake_widen" not in "".join(schemas.dump(site.database))
     assert "No migrations to apply" in site.manage("migrate")
-    site.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)  # The second deploy.
+    site.adopt()  # The second deploy.
     assert "No changes detected" in site.manage("makemigrations")
     assert site.process()(lambda: app.Poll.objects.create(parent_id=1).id) > 10**18
 
@@ -442,7 +442,7 @@ def test_other_databases_are_told_what_to_use(site, vendor):
 
 def test_keys_are_not_widened_by_code_that_would_fill_them_with_snowflakes(site, postgresql):
     sql = set_up(site, postgresql)
-    site.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    site.adopt()
     site.manage("makemigrations", "app")
     before = schemas.dump(site.database)
     for command in (WIDEN, (*WIDEN, "app.Tag"), ("migrate",)):
@@ -453,7 +453,7 @@ def test_keys_are_not_widened_by_code_that_would_fill_them_with_snowflakes(site,
 
 def test_keys_that_a_policy_hides_count_as_in_use(site, postgresql):
     sql = set_up(site, postgresql)
-    site.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    site.adopt()
     site.manage("makemigrations", "app")
     site.use(hosted.limited_role(postgresql, site.database))
     for (table,) in sql("SELECT tablename FROM pg_tables WHERE tablename ~ '^app_'"):

@@ -171,7 +171,7 @@ def test_backdating_rewrites_every_reference_and_can_go_back(site, object_id):
     site.next_migration(BackdateIds("post", "written", also=["app.Vote.post_number"]))
     process(migrate)
     ids = {
-        title: Layout().compose(f"2020-01-01T00:00:{time}Z", worker_id=1023)
+        title: Layout().compose(f"2020-01-01T00:00:{time}Z", worker_id=1023, sequence=1)
         for title, time in (("first", "09.5"), ("poll", "02"))
     }
     assert (process(relations), process(ids_by_title)) == (INTACT, ids | {"live": live})

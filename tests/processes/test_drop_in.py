@@ -54,7 +54,7 @@ def test_a_live_project_adopts_it_and_its_admin_shows_the_times(blog):
     together(old, start_writing)
     await_more_rows(old)
 
-    blog.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    blog.adopt()
     assert "No changes detected" in blog.manage("makemigrations")
     assert "No migrations to apply" in blog.manage("migrate")
     new = blog.processes(2)
@@ -97,7 +97,7 @@ def test_the_counter_stays_and_removing_the_line_goes_back_to_it(blog, vendor):
 def test_backdating(blog):
     blog.next_migration(BackdateIds("post", "written", also=["app.Vote.post_number"]))
     assert "is a counter" in blog.refusal("migrate")
-    blog.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    blog.adopt()
     blog.manage("migrate")
     process = blog.process()
     assert process(relations) == INTACT
@@ -117,7 +117,7 @@ def test_each_narrow_column_is_named_and_the_cure_can_be_run(site):
     site.manage("makemigrations", "app")
     site.manage("migrate")
     site.process()(lambda: app.Flag.objects.create(target=app.SpecialOffer.objects.create()))
-    site.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    site.adopt()
     generic = {"app_like.object_id", "app_flag.object_id"}
     narrow = generic | {
         *(f"app_{name}.id" for name in ("like", "flag", "unused", "specialoffer", "discount")),
@@ -142,7 +142,7 @@ def test_each_narrow_column_is_named_and_the_cure_can_be_run(site):
     assert "Take two deploys" in site.refusal("migrate")
     site.settings(DEFAULT_AUTO_FIELD=BIG_AUTO_FIELD)
     site.manage("migrate")
-    site.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    site.adopt()
     assert names(site.refusal("migrate"), "E010")[1] == generic
     # The key of a many-to-many table is still 32 bits wide, and so has to go on counting.
     site.process()(lambda: (offer := app.SpecialOffer.objects.create()).similar.add(offer))
@@ -157,7 +157,7 @@ def test_a_column_that_migrations_take_for_wide_is_named_with_its_cure(blog, ven
     narrowing = "ALTER {} TYPE int" if vendor == "postgresql" else "MODIFY {} int"
     sql(f"ALTER TABLE app_vote {narrowing.format('id')}")
     sql(f"ALTER TABLE app_like {narrowing.format('object_id')}")
-    blog.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    blog.adopt()
     assert "No changes detected" in blog.manage("makemigrations")
     output = blog.refusal("migrate")
     assert names(output, "E010")[1] == {"app_vote.id", "app_like.object_id"}
@@ -167,7 +167,7 @@ def test_a_column_that_migrations_take_for_wide_is_named_with_its_cure(blog, ven
     else:
         blog.next_migration(migrations.RunSQL(re.findall(r"(ALTER TABLE .*?)[.;]", output)))
     blog.manage("migrate")
-    blog.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    blog.adopt()
     assert "no issues" in blog.manage("check", "--database", "default")
 
 
@@ -246,7 +246,7 @@ def test_a_mistyped_link_is_left_to_djangos_own_check(site):
 
 def test_a_setting_that_every_app_overrides_is_warned_of(site):
     site.models("plain")
-    site.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    site.adopt()
     assert "no issues" in site.manage("check")
     site.install("app/apps.py", "counting_app")
     assert "W012" in site.try_manage("check").stderr
@@ -262,7 +262,7 @@ def test_keep_counting_leaves_apps_and_models_as_they_are(site):
     site.models("shop")
     site.manage("makemigrations", "app")
     site.manage("migrate")
-    site.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    site.adopt()
     site.snowflake(KEEP_COUNTING={"app": "AutoField"})
     assert "No changes detected" in site.manage("makemigrations")
     assert "no issues" in site.manage("check", "--database", "default")

@@ -71,7 +71,7 @@ def test_a_connection_that_a_receiver_opens_on_the_heartbeats_thread_is_closed(s
 
 @on("sqlite", "postgresql")
 def test_in_an_async_view(site):
-    site.settings(ROOT_URLCONF="urls", ALLOWED_HOSTS=["*"])
+    site.with_urls()
     site.install("urls.py", "async_urls")
     site.migrate()
     process = site.process()

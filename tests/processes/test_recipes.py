@@ -23,7 +23,7 @@ def start(site, page):
 @pytest.fixture
 def api(site):
     site.settings(INSTALLED_APPS=["django.contrib.contenttypes", "django_snowflake", "app"])
-    site.settings(ROOT_URLCONF="urls", ALLOWED_HOSTS=["*"])
+    site.with_urls()
     site.install("urls.py", "ninja_urls")
     process = start(site, "api.md")
     site.migrate()
@@ -97,7 +97,7 @@ def test_a_random_row_and_batches_over_sparse_keys(site):
 
 @on("postgresql")
 def test_inserts_that_bypass_django_get_ids_from_the_databases_default(site):
-    site.settings(DEFAULT_AUTO_FIELD="django_snowflake.fields.SnowflakeAutoField")
+    site.adopt()
     site.snowflake(LAYOUT="js53")
     site.models("titled")
     site.manage("makemigrations", "app")

@@ -8,7 +8,6 @@ from django.db import connection, migrations, models
 from django.forms import modelform_factory
 
 from tests.conftest import on
-from tests.support.blog import AUTO_FIELD
 from tests.support.hosted import limited_role
 from tests.support.remote import app
 
@@ -43,7 +42,7 @@ def tag_a_post():
 
 @servers
 def test_the_first_migrate_prints_the_setting_and_that_is_all_it_takes(tagged):
-    tagged.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    tagged.adopt()
     output = tagged.refusal("migrate")
     assert tagged.process()(lambda: connection.introspection.table_names()) == []
     pasted = json.loads("{" + re.search(r'"WIDEN": \[.*\]', output)[0] + "}")
@@ -63,7 +62,7 @@ def test_migrate_widens_a_small_table_that_exists(tagged, vendor):
     warning = tagged.try_manage("check", "--database", "default").stderr
     assert ("Run migrate, which widens them" in warning) == (vendor != "sqlite")
     tagged.manage("migrate")
-    tagged.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    tagged.adopt()
     assert "no issues" in tagged.manage("check", "--database", "default")
     assert tagged.process()(tag_a_post)
     assert tagged.process()(lambda: app.Post.objects.get(tags__name="old").pk) == 1
@@ -81,7 +80,7 @@ def test_a_large_table_is_left_to_the_command(tagged, postgresql):
     )
     tagged.snowflake(WIDEN=[TAGGIT])
     assert "snowflake widen" in tagged.try_manage("migrate").stderr
-    tagged.settings(DEFAULT_AUTO_FIELD=AUTO_FIELD)
+    tagged.adopt()
     assert "E010" in tagged.refusal("migrate")
     tagged.manage("snowflake", "widen", "--noinput")
     tagged.manage("migrate")

@@ -9,6 +9,7 @@ from django.middleware.gzip import GZipMiddleware
 from django.middleware.http import ConditionalGetMiddleware
 from django.urls import ResolverMatch
 from django.utils.decorators import method_decorator
+from django.utils.html import json_script
 from django.views import View
 from hypothesis import given
 from hypothesis import strategies as st
@@ -159,3 +160,22 @@ def test_async(rf):
 def test_the_border_among_numbers_of_16_digits(number):
     sent = json.loads(through(JsonResponse([number, -number], safe=False)).text)
     assert sent == ([number, -number] if number < 2**53 else [str(number), str(-number)])
+
+
+@pytest.mark.parametrize("element_id", [None, 'a">b'])
+@given(documents)
+def test_json_script_and_nothing_else_in_a_page(element_id, document):
+    data = [document, ID, f"</script>: {ID}"]
+    rest = f'<p>[{ID}]</p><script>f({ID})</script><script type="text/plain">[{ID}]</script>'
+    page = rest.join(["", json_script(data, element_id), json_script(ID), ""])
+    exact = (json_script(data, element_id, SnowflakeJSONEncoder), json_script(str(ID)))
+    assert through(HttpResponse(page)).text == rest.join(["", *exact, ""])
+
+
+WHOLE = gzip.compress(b"[%d]" % ID, mtime=0)
+
+
+@pytest.mark.parametrize("body", [WHOLE[:-9], WHOLE[:10] + b"\xff" * 9, b"[%d]" % ID, b""])
+@pytest.mark.parametrize("kind", ["application/json", "text/html"])
+def test_a_body_that_cannot_be_read_passes(body, kind):
+    assert through(HttpResponse(body, kind, headers={"Content-Encoding": "gzip"})).content == body
