@@ -1,4 +1,4 @@
-"""The versions that `make test` does not cover. It runs Django 5.2 on Python 3.11."""
+"""The oldest releases of each version of Django. `make test` runs the newest that Python allows."""
 
 import nox
 
@@ -10,12 +10,19 @@ nox.options.error_on_missing_interpreters = True
 PROJECT = nox.project.load_toml("pyproject.toml")
 
 
+def lowest_versions() -> list[str]:
+    """Pin each optional dependency to the lowest version that pyproject.toml allows."""
+    extras = PROJECT["project"]["optional-dependencies"].values()
+    return [requirement.replace(">=", "==") for extra in extras for requirement in extra]
+
+
 @nox.session
-@nox.parametrize(("python", "django"), [("3.12", "6.0"), ("3.13", "6.1")])
+@nox.parametrize(("python", "django"), [("3.11", "5.2.18"), ("3.12", "6.0.9"), ("3.13", "6.1.2")])
 def tests(session: nox.Session, django: str) -> None:
     needed = nox.project.dependency_groups(PROJECT, "test")
+    pins = lowest_versions() if django.startswith("5.") else []
     package = ("--editable", ".[drf,ntp,postgres,public]")
-    session.install("--no-compile", *package, f"django~={django}.0", "mysqlclient", *needed)
+    session.install("--no-compile", *package, f"django=={django}", *pins, "mysqlclient", *needed)
     session.run("pytest", "--numprocesses", "4", *session.posargs)
 
 
@@ -28,7 +35,7 @@ def threads(session: nox.Session) -> None:
     )
 
 
-@nox.session
+@nox.session(python="3.11")
 def graphene(session: nox.Session) -> None:
     session.install("--editable", ".", "graphene-django")
     session.run("python", "tests/scripts/graphene_schema.py")

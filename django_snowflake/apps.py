@@ -12,7 +12,6 @@ from .checks import columns, configuration
 from .orm import migrate
 from .orm.paths import id_field
 from .public.paths import public_field
-from .widening.fields import widen_fields
 from .workers.checks import check_lease_database, check_recorded_layout, check_time_left
 from .workers.memory import note_database_names
 
@@ -24,7 +23,10 @@ class SnowflakeConfig(AppConfig):
     def __init__(self, app_name: str, app_module: ModuleType | None) -> None:
         super().__init__(app_name, app_module)
         converters.install()  # Another app may load the URLs before ready() is called here.
-        class_prepared.connect(widen_fields)  # The models are loaded before ready(), too.
+        if conf.read()[0].widen:  # The models are loaded before ready(), too.
+            from .widening.fields import widen_fields
+
+            class_prepared.connect(widen_fields)
 
     def ready(self) -> None:
         note_database_names()
@@ -50,7 +52,11 @@ class SnowflakeConfig(AppConfig):
         pre_migrate.connect(migrate.start_reporting, sender=self)
         post_migrate.connect(migrate.stop_reporting, sender=self)
         post_migrate.connect(migrate.restart_counters, sender=self)
-        post_migrate.connect(columns.after_migrating, sender=self)
+        if conf.read()[0].widen:
+            from .widening.migrate import widen_small_tables
+
+            post_migrate.connect(widen_small_tables, sender=self)
+        post_migrate.connect(columns.check_new_columns, sender=self)
 
         # An optional part is imported only by a project that uses it.
         models = apps.get_models()

@@ -21,6 +21,9 @@ _MESSAGES = {
         "This is written as a decimal number, so a spreadsheet or JavaScript has probably "
         "rounded it. Copy the ID again from its source, as text."
     ),
+    "shortened": _(
+        "The dots show that this ID has been shortened. Copy the whole ID from its source."
+    ),
     "negative": _("An ID cannot be negative. Check it for a stray minus sign."),
     "too_large": _("This is too large for an ID, which is at most 9223372036854775807."),
     "too_long": _("This text is too long for an ID. Give one ID."),

@@ -37,7 +37,9 @@ def add_strawberry_types(types: Any) -> None:
 
 def add_yasg_types(inspectors: Any) -> None:
     """Describe an ID in a path as a string, if it is one in the body."""
-    from ..rest_framework.sources import sends_strings  # Only drf-yasg is sure to have DRF.
+    from ..rest_framework.fields import NumericIdField  # Only drf-yasg is sure to have DRF.
+    from ..rest_framework.sources import sends_strings
 
+    inspectors.basic_type_info.insert(0, (NumericIdField, ("integer", "int64")))
     if sends_strings(None):
         inspectors.basic_type_info.insert(0, (IdField, ("string", None)))

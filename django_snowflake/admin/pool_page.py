@@ -20,7 +20,7 @@ from django.views.decorators.http import require_safe
 from .. import conf
 from ..core.bits import to_datetime
 from ..core.errors import InvalidId, WorkerUnavailable
-from ..core.layout import DecodedId, bits_of, name_of, years_left
+from ..core.layout import DecodedId, decode_dated, name_of, years_left
 from ..forms import translated
 from ..public.paths import pasted_key
 from ..workers.pool import STATES, count_states, crowding, holders, open_pool
@@ -89,14 +89,10 @@ class DecodeForm(forms.Form):
         text = self.cleaned_data["id"]
         if not text:
             return None
-        layout = conf.get().layout
         try:
-            decoded = layout.decode(pasted_key(text))
-            if decoded.id < bits_of(layout).first_dated_id:
-                raise InvalidId("It holds no time.", "timeless")
+            return decode_dated(conf.get().layout, pasted_key(text))
         except InvalidId as error:
             raise ValidationError(translated(error), code="invalid") from None
-        return decoded
 
 
 class RangeForm(forms.Form):

@@ -14,13 +14,19 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.migrations.executor import MigrationExecutor
 from django.utils.text import camel_case_to_spaces
 
-from .. import conf
 from ..db.connections import SESSIONS
 from ..db.session import ErrorKind, Session
 from ..fields import snowflake_field, snowflake_key
 from ..orm.fields import AnyField
-from ..orm.paths import MAX_DIGITS, column_names, generic_keys, id_field, is_narrow
-from ..widening.fields import can_widen, is_listed, may_have_rows, migrate_can_widen, widen_column
+from ..orm.paths import column_names, generic_keys, id_field
+from ..orm.widths import (
+    MAX_DIGITS,
+    can_widen,
+    is_listed,
+    is_narrow,
+    may_have_rows,
+    migrate_can_widen,
+)
 from .summary import NAMES_SHOWN, summary
 
 
@@ -73,7 +79,7 @@ def check_real_columns(
     """Ask the database, since some packages' migrations change with DEFAULT_AUTO_FIELD."""
     messages: list[CheckMessage] = []
     for alias in databases or ():
-        found = list(_too_narrow(connections[alias]))
+        found = list(too_narrow(connections[alias]))
         declared = [field for field in found if is_narrow(field)]
         where = f"These columns in the database {alias!r}"
         messages += summary(
@@ -109,17 +115,14 @@ def _has_pending_migrations(connection: BaseDatabaseWrapper) -> bool:
     return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
 
 
-def after_migrating(*, using: str, plan: object = None, **kwargs: object) -> None:
-    """Widen the small tables that WIDEN names, and check the columns that are new."""
-    for field in list(_too_narrow(connections[using])) if conf.get().widen else ():
-        if migrate_can_widen(field, using):
-            widen_column(field, connections[using])
+def check_new_columns(*, using: str, plan: object = None, **kwargs: object) -> None:
+    """Report, at the end of `migrate`, on the columns that its own checks came too early for."""
     for message in check_real_columns([using]) if plan else ():
         if message.is_serious() and not message.is_silenced():
             sys.stderr.write(f"{message}\n")
 
 
-def _too_narrow(connection: BaseDatabaseWrapper) -> Iterator[AnyField]:
+def too_narrow(connection: BaseDatabaseWrapper) -> Iterator[AnyField]:
     """Yield the fields that would get a snowflake, but whose model or table is too narrow."""
     alias, everything = connection.alias, apps.get_models(include_auto_created=True)
     keyed = [model for model in everything if snowflake_key(model)]

@@ -20,7 +20,7 @@ from ..fields import SnowflakeAutoField, TimeOrderedField, snowflake_field, snow
 from ..middleware import has_json_middleware
 from ..orm.fields import AnyField
 from ..orm.paths import label_of
-from ..widening.fields import can_widen
+from ..orm.widths import can_widen
 from .summary import summary
 
 

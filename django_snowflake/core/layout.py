@@ -173,6 +173,13 @@ def decode_for_display(layout: Layout, value: object) -> DecodedId | None:
     return decoded if decoded.id >= layout._bits.first_dated_id else None
 
 
+def decode_dated(layout: Layout, number: int) -> DecodedId:
+    """Decode an ID for somebody who has asked for its time, which a counter's value lacks."""
+    if number < layout._bits.first_dated_id:
+        raise InvalidId(f"{number} comes from a counter, and holds no time.", "timeless")
+    return layout.decode(number)
+
+
 def from_fingerprint(fingerprint: str) -> Layout:
     numbers = {
         name: int(number)

@@ -40,6 +40,14 @@ def in_spreadsheet(number: int) -> set[int]:
     return {number // step * step, (number + step // 2) // step * step}
 
 
+def is_round(number: int) -> bool:
+    """Return True if JavaScript or a spreadsheet would make this number of some other one."""
+    is_float = (
+        float_step(number) > 1 and number.bit_length() < 64 and number in in_javascript(number)
+    )
+    return is_float or (spreadsheet_step(number) > 1 and number % spreadsheet_step(number) == 0)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rounding:
     """The rules for the IDs from `start` on, which is the beginning of a tick."""

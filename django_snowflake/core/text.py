@@ -6,6 +6,7 @@ import unicodedata
 from urllib.parse import unquote
 
 from .errors import InvalidId
+from .rounding import is_round
 
 MAX_ID = 2**63 - 1
 MAX_SAFE_INTEGER = 2**53 - 1  # JavaScript, like any float, rounds larger ones.
@@ -29,6 +30,7 @@ _NUMBER = re.compile(
 _PUNCTUATION = re.compile(r"\W*(?:(?:\w*_)?(?:id|pk)\W+)?", re.IGNORECASE)  # With a label.
 # It begins with a digit and has a letter, which keeps words, telephone numbers and dates out.
 _BASE32 = re.compile(r"\W*((?=.*[A-Za-z])[0-7](?:-?[0-9A-TV-Za-tv-z]){12})\W*")
+_DOTS = ("\u2026", "...")
 _ROUNDED = (
     "{!r} is written as a decimal number, so a spreadsheet or JavaScript has probably "
     "rounded it. Copy the ID again from its source, as text."
@@ -86,12 +88,28 @@ def pasted_ids(text: str, *, base32: bool = False) -> list[int]:
         digits = re.sub(r"\D", "", number["whole"])
         around = plain[: number.start()], plain[number.end() :]
         if len(digits) >= FEWEST_DIGITS or all(map(_PUNCTUATION.fullmatch, around)):
-            if number["fraction"] or number["exponent"]:
+            if _is_decimal(number, digits):
                 raise InvalidId(_ROUNDED.format(number[0]), "rounded")
+            is_cut = around[0].rstrip().endswith(_DOTS) or around[1].lstrip().startswith(_DOTS)
+            if is_cut and len(digits) < len(str(MAX_ID)):
+                raise InvalidId(
+                    f"The dots beside {number[0]} show that it has been shortened. Copy the whole "
+                    "ID from its source.",
+                    "shortened",
+                )
             found.append(exact_id((number["minus"] or "") + digits))
     if not found:
         raise InvalidId(f"{text[:MAX_TEXT]!r} is not an ID. An ID is made of the digits 0 to 9.")
     return list(dict.fromkeys(found))
+
+
+def _is_decimal(number: re.Match[str], digits: str) -> bool:
+    """Tell a decimal comma from the one that ends a cell of a CSV row."""
+    fraction = number["fraction"] or ""
+    if number["exponent"] or not fraction.startswith(",") or len(digits) < FEWEST_DIGITS:
+        return bool(fraction or number["exponent"])
+    # A float of this size has only zeros after the comma.
+    return not fraction.strip(",0") and is_round(int(digits))
 
 
 def only_one(ids: list[int]) -> int:

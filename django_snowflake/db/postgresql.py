@@ -130,6 +130,11 @@ class PostgreSQLSession(Session):
                 "bring it back, or take it out of synchronous_standby_names."
             ) from error
 
+    def update_number(self, table: str, column: str, value: str, condition: str) -> int | None:
+        self.write(f"UPDATE {table} SET {column} = {value} WHERE {condition} RETURNING {column}")
+        rows = self._cursor.fetchall()
+        return rows[0][0] if rows else None
+
     def _send(self, sql: str, params: Params) -> None:
         # The settings and the statement go in one message, which PostgreSQL runs as one
         # transaction. So a client that is paused holds no lock, and no setting is left behind on

@@ -124,9 +124,7 @@ class Session:
 
     def update_number(self, table: str, column: str, value: str, condition: str) -> int | None:
         """Set a column of one row to an SQL expression. Return the result, or None for no row."""
-        self.write(f"UPDATE {table} SET {column} = {value} WHERE {condition} RETURNING {column}")
-        rows = self._cursor.fetchall()
-        return rows[0][0] if rows else None
+        raise NotImplementedError
 
     def now(self) -> float:
         """Read the database's clock, in Unix ms."""

@@ -42,6 +42,18 @@ class SQLiteSession(Session):
         with _delaying_forks(), super().connect(wrapper, params, timeout):
             yield
 
+    def update_number(self, table: str, column: str, value: str, condition: str) -> int | None:
+        # RETURNING needs SQLite 3.35, and Django accepts older ones.
+        results: list[int] = []
+
+        def noted(number: int) -> int:
+            results.append(number)
+            return number
+
+        self._cursor.db.connection.create_function("noted", 1, noted)
+        sql = f"UPDATE {table} SET {column} = noted({value}) WHERE {condition}"
+        return results[-1] if self.write(sql) else None
+
 
 def sqlite_path(settings: Settings) -> str | None:
     """Return the database's file, or None if it is in memory."""

@@ -16,7 +16,8 @@ from ..db.connections import SESSIONS
 from ..db.session import ErrorKind
 from ..orm.fields import AnyField
 from ..orm.migrate import report_progress
-from ..orm.paths import field_at, generic_keys, is_narrow, label_of, source_field
+from ..orm.paths import field_at, generic_keys, label_of, source_field
+from ..orm.widths import is_narrow
 from ..postgres.maintenance import require_every_row
 
 Model = type[models.Model]

@@ -167,7 +167,8 @@ class EarlyIdField(IdField[Set, Get]):
         value = getattr(model_instance, self.attname)
         if value is None and self.auto and not add:
             state = model_instance._state
-            if not (state.adding or hasattr(state, f"cleared_{self.attname}")):
+            was_loaded = not (state.adding or getattr(state, "stored_keys", ()))
+            if was_loaded and not hasattr(state, f"cleared_{self.attname}"):
                 return models.F(self.attname)  # FillIds may have filled it since it was loaded.
         return value
 

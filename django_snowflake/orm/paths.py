@@ -96,9 +96,6 @@ def get_transform(original: Callable[..., object], link: AnyField, name: str) ->
     return found
 
 
-MAX_DIGITS = 19
-
-
 def generic_keys() -> list[tuple[Any, Any, Any]]:
     """Return the model, the content type and the object ID of each generic relation."""
     found = []
@@ -126,12 +123,6 @@ def is_generic_id(model: Any, name: str) -> bool:
         and any(getattr(each, "fk_field", None) == name for each in model._meta.private_fields)
         and any(id_field(other._meta.pk) for other in apps.get_models())
     )
-
-
-def is_narrow(field: AnyField) -> bool:
-    if isinstance(field, models.IntegerField):
-        return not isinstance(field, models.BigIntegerField)
-    return isinstance(field, models.CharField) and (field.max_length or MAX_DIGITS) < MAX_DIGITS
 
 
 def unique_field_sets(model: ModelOrInstance) -> list[list[AnyField]]:

@@ -1,117 +1,19 @@
 """Saving and validating the instances of a model that has an ID field.
 
 Django counts on a new instance's key being None until its row is saved. With a SnowflakeField it
-never is, so the choice between INSERT and UPDATE has to be made here, also for a child's parent.
+never is, so the choice between INSERT and UPDATE has to be made here.
 """
 
 from collections.abc import Callable, Collection, Iterable
-from copy import deepcopy
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from django.db import models, router
+from django.db import models
 
 from .. import patches
-from .fields import AnyField, IdField
+from .fields import IdField
+from .inheritance import prepare_child
 from .paths import get_transform, id_field, issuing_fields, key_chain, source_field
-
-
-def inherited_keys(model: type[models.Model]) -> list[tuple[IdField, list[AnyField]]]:
-    """Return each SnowflakeField that comes from a parent, with the links that lead to it."""
-    parents = (model._meta.concrete_model or model)._meta.parents
-    chains = ([link, *key_chain(parent)] for parent, link in parents.items() if link)
-    return [(key, chain) for chain in chains if isinstance(key := chain[-1], IdField) and key.early]
-
-
-def note_defaults(
-    original: Callable[..., None], instance: models.Model, /, *args: object, **kwargs: object
-) -> None:
-    """Remember which fields were left at their defaults, in case the parent's row exists."""
-    original(instance, *args, **kwargs)
-    if args or "pk" in kwargs:  # It is being loaded, or claims the key as any new row does.
-        return
-    values = vars(instance)
-    vars(instance._state)["defaults"] = {
-        field.attname: deepcopy(value) if isinstance(value, dict | list) else value
-        for field in instance._meta.concrete_fields
-        if not (field.primary_key or field.name in kwargs or field.attname in kwargs)
-        for value in [values.get(field.attname)]
-    }
-
-
-def save_base(
-    original: Callable[..., None],
-    instance: models.Model,
-    raw: bool = False,
-    force_insert: object = False,
-    force_update: bool = False,
-    using: str | None = None,
-    update_fields: Collection[str] | None = None,
-    **more: object,
-) -> None:
-    """Settle which row is a child's parent, before Model.save_base() writes either."""
-    save = partial(
-        original,
-        raw=raw,
-        force_update=force_update,
-        using=using,
-        update_fields=update_fields,
-        **more,
-    )
-    if raw or not (keys := inherited_keys(type(instance))):
-        return save(instance, force_insert=force_insert)
-    state, updating = instance._state, bool(force_update or update_fields)
-    if not state.adding and instance.pk is None:  # It was cloned or deleted, so it starts afresh.
-        state.adding = True
-        for field in (field for _, chain in keys for field in chain):
-            setattr(instance, field.attname, None)
-    elif state.adding:
-        vars(state)["stored_keys"] = [
-            key for key, chain in keys if _follow_link(instance, key, chain, using) or updating
-        ]
-        if not updating:
-            force_insert = force_insert or True  # A new child never overwrites another.
-    try:
-        save(instance, force_insert=force_insert)
-    finally:
-        vars(state).pop("stored_keys", None)
-    vars(state).pop("defaults", None)
-    return None
-
-
-def _follow_link(
-    instance: models.Model, key: IdField, chain: list[AnyField], using: str | None
-) -> bool:
-    """Take the key that a link to a parent was given, and say whether that parent exists.
-
-    If it does, its row keeps every value that the child has not been given.
-    """
-    given = (getattr(instance, link.attname) for link in chain[:-1])
-    pk = next((value for value in given if value is not None), None)
-    if pk is None:
-        return False
-    for field in chain[1:]:
-        setattr(instance, field.attname, pk)
-    defaults = getattr(instance._state, "defaults", None)
-    if defaults is None or key.is_newly_issued(instance):
-        return False
-    using = using or router.db_for_write(type(instance), instance=instance)
-    for parent in (field.model for field in chain[1:]):
-        untouched = [
-            field.attname
-            for field in parent._meta.concrete_fields
-            if field.attname in defaults
-            and (
-                vars(instance).get(field.attname) == defaults[field.attname]
-                or (isinstance(field, IdField) and field.is_newly_issued(instance))
-            )
-        ]
-        for row in parent._base_manager.using(using).filter(pk=pk).values("pk", *untouched):
-            for name in untouched:
-                setattr(instance, name, row[name])
-            return True
-    return False
-
 
 M = TypeVar("M", bound=models.Model)
 
@@ -168,16 +70,16 @@ def save_table(
     if raw or force_insert or not (keys := issuing_fields(cls._meta.pk_fields)):
         return save()
     key, adding = keys[0], state.adding
-    if key in getattr(state, "stored_keys", ()):  # A new child of a parent that exists.
-        force_update = True
-    elif not (force_update or update_fields):
+    has_stored_parent = key in getattr(state, "stored_keys", ())
+    if not (has_stored_parent or force_update or update_fields):
         if key.early:  # Django sees to this itself, except in a composite key.
             force_insert = adding or getattr(instance, key.attname) is None
         else:
             force_insert = key.is_newly_issued(instance)
-    if key.early or force_insert or not key.has_db_default():
+    if not has_stored_parent and (key.early or force_insert or not key.has_db_default()):
         return save()
-    # Django never updates a new instance whose key has a default, but an auto field has to.
+    # Django never updates a new instance whose key has a default. But an auto field has to, and so
+    # has the child of a stored parent.
     state.adding = adding and getattr(instance, key.attname) is None
     try:
         return save()
@@ -213,13 +115,8 @@ def prepare(sender: type[models.Model], **kwargs: object) -> None:
     """Prepare a model that has its key from another model."""
     if sender._meta.proxy:
         return
-    if hasattr(sender, "_has_id_field") and (keys := inherited_keys(sender)):
-        patches.extend_model(sender, "__init__", note_defaults)
-        # The parent gets this one, so that a child's own save_base() runs before it.
-        if not hasattr(sender, "_settles_parents"):
-            parent: Any = keys[0][0].model
-            parent._settles_parents = True
-            patches.extend_model(parent, "save_base", save_base)
+    if hasattr(sender, "_has_id_field"):
+        prepare_child(sender)
     # A link whose target is not loaded yet may turn out to lead to an ID field.
     link = sender._meta.pk
     if isinstance(link, models.OneToOneField) and (id_field(link) or source_field(link) is None):

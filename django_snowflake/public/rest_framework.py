@@ -27,19 +27,26 @@ def has_lookup(view: Any) -> bool:
 
 
 def get_object(original: Callable[..., object], view: Any) -> object:
-    model: Any = model_of(view) or getattr(view.get_queryset(), "model", None)
-    public = public_at(model, view.lookup_field)
-    if public is None or public is field_at(model, view.lookup_field):
-        return original(view)
-    given, name = view.kwargs, view.lookup_url_kwarg or view.lookup_field
-    try:
-        view.kwargs = given | {name: public.decode(given[name])}
-    except InvalidId:
-        raise Http404(f"No {model._meta.object_name} has this public ID.") from None
+    """Decode the key in the URL. Which model it belongs to shows only in the view's queryset."""
+    given, filter_queryset = view.kwargs, view.filter_queryset
+    name = view.lookup_url_kwarg or view.lookup_field
+
+    def filter_and_decode(queryset: object) -> object:
+        rows = filter_queryset(queryset)
+        model: Any = getattr(rows, "model", None)
+        public = public_at(model, view.lookup_field)
+        if public and public is not field_at(model, view.lookup_field):
+            try:
+                view.kwargs = given | {name: public.decode(given[name])}
+            except InvalidId:
+                raise Http404(f"No {model._meta.object_name} has this public ID.") from None
+        return rows
+
+    view.filter_queryset = filter_and_decode
     try:
         return original(view)
     finally:
-        view.kwargs = given
+        view.kwargs, view.filter_queryset = given, filter_queryset
 
 
 class PublicLinkField(serializers.HyperlinkedRelatedField):  # type: ignore[type-arg]

@@ -86,7 +86,9 @@ def _adapt_relation(field: Any, related: Any) -> None:
         return
     if isinstance(field, serializers.SlugRelatedField):
         path, base = field.slug_field, IdSlugRelatedField
-    elif isinstance(field, serializers.PrimaryKeyRelatedField) and _has_plain_key(field):
+    elif isinstance(field, serializers.PrimaryKeyRelatedField) and (
+        _has_plain_key(field) or public_at(related, "pk")
+    ):
         path, base = "pk", SnowflakeRelatedField  # type: ignore[assignment]
     else:
         return

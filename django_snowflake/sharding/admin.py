@@ -1,11 +1,13 @@
 """The admin, for sharded models. Each page works on one database."""
 
 import logging
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
+from functools import partial
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from django.contrib import admin, messages
 from django.contrib.admin.views.main import ChangeList
@@ -30,6 +32,7 @@ __all__ = ["ShardedAdmin"]
 logger = logging.getLogger("django_snowflake")
 
 _SESSION_KEY = "django_snowflake_database"
+_LINK_TO_ALL = re.compile(rb'(<span class="small quiet">[^<]*<a href="\?)([^"]*")')
 
 
 class DatabaseFilter(admin.SimpleListFilter):
@@ -97,7 +100,7 @@ class ShardedAdmin(SnowflakeAdmin):
         named, aliases = request.GET.get("database"), databases()
         if named is None and len(aliases) == 1:
             named = aliases[0]
-        # Django's links to "all" drop every parameter, so the session suggests where they lead.
+        # Links from other pages name no database, so the session suggests where they lead.
         # It is shared by every tab, so a page never acts on anything but its own URL.
         alias = next(
             a for a in (named, request.session.get(_SESSION_KEY), *aliases) if a in aliases
@@ -115,6 +118,8 @@ class ShardedAdmin(SnowflakeAdmin):
         response = self._view_of(alias, super().changelist_view, request, *args, **kwargs)
         if response.status_code == 200:
             request.session[_SESSION_KEY] = alias
+        if isinstance(response, TemplateResponse):
+            response.add_post_render_callback(partial(_keep_links_in, alias))
         return response
 
     def _view_of(
@@ -207,6 +212,15 @@ def _in_database(url: str, alias: str) -> str:
     parameters = QueryDict(query, mutable=True)
     parameters["database"] = alias
     return f"{path}?{parameters.urlencode()}"
+
+
+def _keep_links_in(alias: str, response: HttpResponse) -> None:
+    """Add the database to the "(137 total)" link, from which Django drops every parameter."""
+    database = urlencode({"database": alias}).encode()
+    response.content = _LINK_TO_ALL.sub(
+        lambda link: link[1] + database + (b"&amp;" if len(link[2]) > 1 else b"") + link[2],
+        response.content,
+    )
 
 
 def _database_of(field: AnyField, value: object) -> str | None:

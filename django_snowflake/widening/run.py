@@ -139,7 +139,7 @@ def record_migrations(connection: BaseDatabaseWrapper) -> Iterator[str]:
                 "with `manage.py migrate APP NAME`, and run this command again."
             )
         else:
-            executor.record_migration(migration)  # type: ignore[arg-type,call-arg]
+            executor.apply_migration(state, migration, fake=True)
             applied.add(key)
             yield f"{migration} is recorded as applied."
 

@@ -89,7 +89,9 @@ class RepeatableSource(Source):
         return Block(self, count(id_), id_ + 1, float("-inf"), 0)
 
 
-_RUNNERS = ("_pytest.", "django.test.runner", "unittest.")
+# These modules are on the stack for as long as tests run, and at no other time. Their neighbours,
+# such as unittest.mock, serve scripts too.
+_RUNNERS = ("_pytest.main", "django.test.runner", "unittest.suite")
 
 real_workers_wanted = 0  # How many django_snowflake.testing.real_workers() are open.
 repeating: Iterator[int] | None = None  # Counts the IDs of an open repeatable_ids().
@@ -132,12 +134,21 @@ def _runner_is_running() -> bool:
     frame: FrameType | None
     for frame in (sys._getframe(), main):
         while frame:
-            if str(frame.f_globals.get("__name__")).startswith(_RUNNERS):
+            if frame.f_globals.get("__name__") in _RUNNERS:
                 return True
             frame = frame.f_back  # noqa: PLW2901
     return False
 
 
 def _has_only_test_databases() -> bool:
-    entries = connections.settings.items()
-    return all(_configured_names.get(alias, e["NAME"]) != e["NAME"] for alias, e in entries)
+    """Return True if each alias has been pointed at a database such as Django makes for tests."""
+    entries = connections.settings
+    configured = {alias: _configured_names.get(alias, e["NAME"]) for alias, e in entries.items()}
+    test_names = (
+        "file:memorydb_",
+        *(str(e["TEST"]["NAME"] or f"test_{configured[alias]}") for alias, e in entries.items()),
+    )
+    return all(
+        entry["NAME"] != configured[alias] and str(entry["NAME"]).startswith(test_names)
+        for alias, entry in entries.items()
+    )

@@ -67,8 +67,9 @@ def test_yasg_gives_an_id_one_type_in_the_path_and_in_the_body(site):
         ]
 
     assert site.process(PYTHONWARNINGS="ignore")(types) == ["string", "string"]
-    site.snowflake(LAYOUT="js53")
-    assert site.process(PYTHONWARNINGS="ignore")(types) == ["integer", "integer"]
+    for numbers in ({"LAYOUT": "js53"}, {"DRF_STRING_IDS": False}):
+        site.settings(SNOWFLAKE=numbers)
+        assert site.process(PYTHONWARNINGS="ignore")(types) == ["integer", "integer"]
 
 
 def test_no_library_is_imported_only_to_be_adapted(site):

@@ -141,6 +141,14 @@ def test_under_four_writers_and_an_audit_trigger_killed_at_each_step(site, postg
     assert site.process()(lambda: app.Poll.objects.create(parent_id=1).id) > 10**18
 
 
+def test_a_rerun_records_the_migration_of_a_run_that_ended_after_the_swap(site, sql):
+    kill_after(site, 'INSERT INTO "django_migrations"')
+    sql("DELETE FROM django_migrations WHERE name = '0002_wider'")
+    assert sql(NARROW) == []
+    assert "app.0002_wider is recorded as applied" in site.manage(*WIDEN)
+    assert "No migrations to apply" in site.manage("migrate")
+
+
 def test_the_plan_a_no_and_a_cancel_change_nothing(site, sql, postgresql):
     before = schemas.dump(site.database), schemas.rows(postgresql, site.database)
     plan = site.manage("snowflake", "widen", "--plan")

@@ -65,7 +65,7 @@ def test_standard_input(encoding):
 def test_a_long_input_agrees_with_decode(name):
     layout, random = PRESETS[name], Random(0)
     highest = layout.max_id(layout.ends_at - timedelta(milliseconds=1))
-    ids = [0, highest, *(random.randrange(highest) for _ in range(4000))]
+    ids = [2**40, highest, *(random.randrange(2**40, highest) for _ in range(4000))]
     stdin = piped("\r\n".join(map(str, ids)).encode())
     rows = json.loads(run("decode", "--json", "--layout", name, stdin=stdin))
     for row in rows:
@@ -77,7 +77,7 @@ def test_a_long_input_agrees_with_decode(name):
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_digits_that_are_no_id_are_found_far_into_the_input(bad, end):
     out, err = StringIO(), StringIO()
-    stdin = piped(end.join(["1" * 15] * 9000 + [str(bad), "7"]).encode())
+    stdin = piped(end.join(["1" * 15] * 9000 + [str(bad), "7" * 15]).encode())
     with pytest.raises(CommandError, match="1 of 9002"):
         call_command("snowflake", "decode", "--layout=js53", stdin=stdin, stdout=out, stderr=err)
     assert err.getvalue().startswith("Line 9001: ")
@@ -131,3 +131,18 @@ def test_an_endless_line_is_refused():
     with pytest.raises(CommandError, match="Line 1 has over 10,000 characters"):
         run("decode", stdin=TextIOWrapper(BufferedReader(Endless(b"1" * 100)), "utf-8"))
     assert json.loads(run("decode", "--json", stdin=piped(b""))) == []
+
+
+def test_a_counters_value_is_given_no_date():
+    err = StringIO()
+    with pytest.raises(CommandError, match="1 of 2"):
+        run("decode", "7", f"{ID},2026-12-30", stderr=err)
+    assert err.getvalue() == "Argument 1: 7 comes from a counter, and holds no time.\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_a_file_in_a_wide_encoding_gets_one_message(encoding):
+    err = StringIO()
+    with pytest.raises(CommandError, match=r"Line 1 .* Save the file as UTF-8"):
+        run("decode", stdin=piped(f"{ID}\r\n{ID}\r\n".encode(encoding)), stderr=err)
+    assert err.getvalue() == ""

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
+from django.forms import modelform_factory, modelformset_factory
 from django.test.utils import CaptureQueriesContext
 
 from django_snowflake import InvalidId, Layout, decode, next_ids, to_base32
@@ -53,19 +54,12 @@ def test_conflicts_through_any_manager(database, manager):
     assert skipped.id is None
 
 
-def assigned_later(account, **values):
-    seller = Seller(**values)
-    seller.account_ptr = account
-    seller.save()
-
-
 @pytest.mark.parametrize(
     "add_seller",
     [
         lambda account, **values: Seller.objects.create(account_ptr=account, **values),
         lambda account, **values: Seller(account_ptr_id=account.id, **values).save(),
         lambda account, **values: Seller.objects.update_or_create(values, account_ptr=account),
-        assigned_later,
     ],
 )
 def test_a_stored_parent_gains_a_child_and_keeps_what_the_child_was_not_given(database, add_seller):
@@ -155,8 +149,8 @@ def test_an_upsert_gives_a_second_id_its_rows_value(database):
 
 def test_a_childs_own_save_base_may_choose_its_parent(database):
     place = Place.objects.create(city="Seoul")
-    Kiosk.objects.create(near="Seoul")
-    assert list(Kiosk.objects.values_list("pk", "city")) == [(place.pk, "Seoul")]
+    Kiosk.objects.create(near="Seoul", city="Busan")
+    assert list(Kiosk.objects.values_list("pk", "city")) == [(place.pk, "Busan")]
     assert Place.objects.count() == 1
 
 
@@ -167,9 +161,89 @@ def test_a_second_parent_gains_a_child_too(database):
     assert Place.objects.count() == 1
 
 
-def test_a_default_that_is_changed_in_place_counts_as_given(database):
+def test_a_parents_value_can_be_changed_in_place(database):
     account = Account.objects.create(name="a", options={"stored": 1})
     seller = Seller(account_ptr=account)
     seller.options["given"] = 2
     seller.save()
-    assert Account.objects.get().options == {"given": 2}
+    assert Account.objects.get().options == {"stored": 1, "given": 2}
+
+
+def test_a_child_writes_a_value_that_equals_the_default(database):
+    account = Account.objects.create(name="kept", uses=5, owner=Author.objects.create())
+    seller = Seller(account_ptr=account, code=None)
+    seller.uses, seller.owner = 0, None
+    seller.save()
+    stored = Account.objects.values_list("name", "uses", "owner", "code", "token").get()
+    assert stored == ("kept", 0, None, None, account.token)
+
+
+def test_a_form_for_a_child_shows_the_stored_values_and_writes_its_own(database):
+    account = Account.objects.create(name="kept", uses=5)
+    form_class = modelform_factory(Seller, fields=["uses", "shop"])
+    form = form_class({"uses": "0", "shop": "new"}, instance=Seller(account_ptr=account))
+    assert (form.initial["uses"], form.changed_data) == (5, ["uses", "shop"])
+    form.save()
+    assert Seller.objects.values_list("name", "uses", "shop").get() == ("kept", 0, "new")
+
+
+def test_a_child_reads_its_parent_in_one_query_and_not_before(database):
+    account = Account.objects.create(name="old", uses=5)
+    with CaptureQueriesContext(database) as queries:
+        seller = Seller(account_ptr=account)
+        assert (len(queries), seller.pk, seller.id) == (0, account.pk, account.pk)
+        Account.objects.update(name="new")
+        assert (seller.name, seller.uses, seller.owner) == ("new", 5, None)
+    assert statements(queries) == ["UPDATE", "SELECT"]
+    with pytest.raises(Seller.DoesNotExist):
+        seller.refresh_from_db()
+
+
+def test_a_link_that_is_assigned_later_writes_all_that_the_child_holds(database):
+    account = Account.objects.create(name="old", uses=5)
+    seller = Seller(name="new")
+    seller.account_ptr = account
+    seller.save()
+    assert Account.objects.values_list("pk", "name", "uses").get() == (account.pk, "new", 0)
+
+
+def test_a_link_to_no_row_makes_the_parent_from_the_defaults(database):
+    seller = Seller.objects.create(account_ptr_id=ID, name="new")
+    assert Account.objects.values_list("pk", "uses", "code").get() == (ID, 0, seller.code)
+    assert seller.code > ID
+
+
+@pytest.mark.parametrize("model", [Poll, Quiz, Venue])
+def test_a_child_that_is_saved_after_its_deletion_finds_the_parents_that_were_kept(database, model):
+    def rows():
+        return [list(each.objects.values_list("pk")) for each in (model, *model._meta.all_parents)]
+
+    child = model.objects.create()
+    before = rows()
+    child.delete(keep_parents=True)
+    child.save()
+    assert rows() == before
+
+
+def test_a_clone_after_that_gets_parents_of_its_own(database):
+    poll = Poll.objects.create()
+    poll.delete(keep_parents=True)
+    poll.save()
+    poll.pk = None
+    poll.save()
+    assert Post.objects.count() == Poll.objects.count() == 2
+
+
+def test_a_formset_inserts_nothing_for_a_row_that_has_left_its_queryset(database):
+    post = Post.objects.create(title="hidden")
+    formset_class = modelformset_factory(Post, fields=["title"], edit_only=True)
+    data = {
+        "form-TOTAL_FORMS": 1,
+        "form-INITIAL_FORMS": 1,
+        "form-0-id": post.pk,
+        "form-0-title": "a",
+    }
+    formset = formset_class(data, queryset=Post.objects.exclude(title="hidden"))
+    if formset.is_valid():
+        formset.save()
+    assert list(Post.objects.values_list("title")) == [("hidden",)]

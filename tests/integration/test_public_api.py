@@ -366,3 +366,32 @@ def test_hyperlinks_work_with_a_view_that_names_no_lookup_field(settings, client
     assert made["url"] == f"http://testserver/story/{Story.objects.get().public_id}/"
     assert client.get(made["url"]).json()["writer"] == link
     assert client.get(link).json() == {"id": writer.public_id}
+
+
+@pytest.mark.parametrize("kind", [serializers.CharField, snowflake.SnowflakeIdField])
+@pytest.mark.parametrize(
+    "relation", [serializers.PrimaryKeyRelatedField, snowflake.SnowflakeRelatedField]
+)
+def test_a_pk_field_of_the_projects_own_sends_no_raw_key(stories, writer, relation, kind):
+    class Serializer(serializers.Serializer):
+        writer = relation(queryset=Writer.objects.all(), pk_field=kind())
+
+    assert Serializer(stories[0]).data == {"writer": writer.public_id}
+    assert Serializer(data={"writer": writer.public_id}).is_valid()
+    assert not Serializer(data={"writer": str(writer.pk)}).is_valid()
+
+
+@pytest.mark.parametrize("described", [Writer, Tag])
+def test_a_view_finds_rows_by_its_queryset_whatever_its_serializer(rf, stories, described):
+    class Serializer(serializers.ModelSerializer):
+        class Meta:
+            model, fields = described, ()
+
+    class View(generics.RetrieveAPIView):
+        serializer_class = Serializer
+
+        def get_queryset(self):
+            return Story.objects.all()
+
+    keys = stories[0].public_id, stories[0].pk, stories[0].writer.public_id
+    assert [View.as_view()(rf.get("/"), pk=key).status_code for key in keys] == [200, 404, 404]

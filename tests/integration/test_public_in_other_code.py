@@ -8,7 +8,7 @@ import pytest
 from django import forms
 from django.contrib import admin
 from django.core.exceptions import FieldError
-from django.core.management import call_command
+from django.core.management import CommandError, call_command
 from django.db import IntegrityError, models
 from django.db.models import Count, OuterRef, Subquery, Value
 from django.db.models.functions import Cast, Coalesce, Concat, JSONObject
@@ -166,8 +166,9 @@ def test_pasted_forms(admin_client):
     for text in (*(form.format(story.public_id) for form in PASTED), slips):
         page = admin_client.get("/admin/publicapp/story/", {"q": text})
         assert list(page.context["cl"].result_list) == [story]
-        call_command("snowflake", "decode", text, stdout=(out := StringIO()))
-        assert "\n1 " in out.getvalue()
+        with pytest.raises(CommandError):
+            call_command("snowflake", "decode", text, stderr=(err := StringIO()))
+        assert ": 1 comes from a counter" in err.getvalue()
     zero = next(text for key in range(99) if "0" in (text := Story.public_id.encode(key)))
     assert Story.public_id.decode_pasted(zero.replace("0", "O")) == Story.public_id.decode(zero)
 

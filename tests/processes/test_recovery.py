@@ -276,6 +276,31 @@ def test_the_test_environment_in_a_shell_still_leases(site):
     assert (mode, ticket > 1, mode_on_test_databases) == ("leased", True, "memory")
 
 
+@pytest.mark.parametrize("disguise", ["mock", "pytest's helpers", "another live database"])
+def test_a_script_is_not_taken_for_a_test_run(site, disguise):
+    def script():
+        from unittest import mock
+
+        from django.db import connection
+        from django.test.utils import setup_test_environment
+
+        def issue(*args):
+            return next_id() and status().mode
+
+        setup_test_environment()
+        if disguise == "mock":
+            return mock.patch("os.getcwd")(issue)()
+        if disguise == "pytest's helpers":
+            modes = []
+            with pytest.raises(ValueError, check=lambda error: modes.append(issue()) or True):
+                int("a")
+            return modes[0]
+        connection.settings_dict["NAME"] += ".tenant"
+        return issue()
+
+    assert site.process()(script) == "leased"
+
+
 @pytest.mark.parametrize("options", [{"WORKER_ID": 7}, {"LEASE_POOL": "0"}])
 @pytest.mark.slow
 def test_a_test_and_its_subprocess_have_different_worker_ids(site, options):

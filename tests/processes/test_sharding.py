@@ -1,5 +1,6 @@
 """Routing, with IDs from Django on two SQLite files and from functions on PostgreSQL."""
 
+import html
 import re
 import sys
 import time
@@ -386,6 +387,19 @@ def test_the_admins_url_says_which_database_a_search_or_a_save_has_led_to(run):
         saved = client.post(add, form, follow=True)
         assert saved.redirect_chain == [(f"{url}?database=west", 302)]
         assert f"{kept.west.id}/change/" in saved.text
+
+
+@pytest.mark.parametrize("popup", ["", "&_popup=1"])
+def test_the_link_to_all_rows_stays_in_its_database(run, popup):
+    def scenario():
+        client, url = sharded.admin_client(), "/admin/app/photo/"
+        app.Photo.objects.create(user_id=EAST)
+        page = client.get(f"{url}?database=east&q={kept.east.pk}{popup}").text
+        client.get(f"{url}?database=west")  # Another tab.
+        link = html.unescape(re.search(r'href="([^"]*)">2 total', page)[1])
+        return link, client.get(url + link).status_code
+
+    assert run(scenario) == [f"?database=east{popup}", 200]
 
 
 def test_an_admin_that_replaces_the_filters_keeps_its_list(run):

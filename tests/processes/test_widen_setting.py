@@ -2,14 +2,17 @@
 
 import json
 import re
+import time
 
 import pytest
-from django.db import connection, migrations, models
+from django.core.management import call_command
+from django.db import connection, migrations, models, transaction
 from django.forms import modelform_factory
 
 from tests.conftest import on
 from tests.support.hosted import limited_role
 from tests.support.remote import app
+from tests.support.servers import wait_for
 
 TAGGIT = "taggit.TaggedItem.object_id"
 servers = on("postgresql", "mariadb", "mysql")
@@ -167,3 +170,51 @@ def test_a_column_stays_watched_when_its_package_widens_the_field(site, postgres
     site.manage("migrate")
     # Other tables may refer to a unique column, so that one is left to the command.
     assert "(1): app_code.value." in site.try_manage("check", "--database", "default").stderr
+
+
+@servers
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_history_table_is_widened_with_the_field_that_it_copies(site, exists):
+    contrib = ["django.contrib.contenttypes", "django.contrib.auth"]
+    site.settings(INSTALLED_APPS=[*contrib, "django_snowflake", "app"])
+    site.models("history")
+    site.manage("makemigrations", "app")
+    if exists:
+        site.manage("migrate")
+    site.snowflake(WIDEN=["app.Note.target"])
+    if exists:
+        warning = site.try_manage("check", "--database", "default").stderr
+        assert "app_historicalnote.target" in warning
+    site.manage("migrate")
+    site.manage("makemigrations", "--check")
+    saved = site.process()(lambda: app.Note.objects.create(target=2**60).history.get().target)
+    assert saved == 2**60
+
+
+@servers
+@pytest.mark.slow
+def test_readers_go_on_while_migrate_waits_for_a_transaction(tagged):
+    def count():
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT COUNT(*) FROM taggit_taggeditem")
+
+    def migrate():
+        with (tagged_folder / "output").open("w") as output:
+            call_command("migrate", stdout=output)
+
+    tagged_folder, output = tagged.folder, tagged.folder / "output"
+    tagged.manage("migrate")
+    holder, reader = tagged.processes(2)
+    holder(lambda: transaction.set_autocommit(False) or count())
+    reader(count)
+    tagged.snowflake(WIDEN=[TAGGIT])
+    migrating = tagged.process()
+    migrating.send(migrate)
+    wait_for(lambda: output.exists() and "Waiting for a transaction" in output.read_text())
+    for _ in range(5):  # Each would wait for the holder, which goes on only after the last.
+        reader(count)
+        time.sleep(0.15)
+    holder(lambda: transaction.commit())
+    migrating.receive()
+    assert "Widening taggit_taggeditem.object_id to 64 bits" in output.read_text()
+    assert "no issues" in tagged.manage("check", "--database", "default")

@@ -41,7 +41,8 @@ PRELOADED = [
 ]
 ROOT = Path(__file__).parents[2]
 # Python 3.12 warns of a fork beside a thread, and makemigrations of a database that is down.
-WARNINGS = "error,ignore:This process,ignore:Got an error checking"
+# The last is about django-taggit's code.
+WARNINGS = "error,ignore:This process,ignore:Got an error checking,ignore:SQLCompiler.quote_name"
 
 
 class Child:

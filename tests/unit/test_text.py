@@ -190,3 +190,31 @@ def test_base32_with_hyphens():
     assert pasted_id("0axf-xr5w-7vbx0", base32=True) == 393499549856804768
     with pytest.raises(InvalidId):
         pasted_id("010-1234-567890", base32=True)
+
+
+@pytest.mark.parametrize(
+    "row", ["{},2026-12-30", "{},5", "{},0", "{},00,a", "7,{},12.5", "2026-12-30,{}", "{},123,456"]
+)
+def test_a_comma_in_a_row_of_a_csv_file_is_no_decimal_point(row):
+    assert pasted_id(row.format(ID)) == ID
+
+
+@pytest.mark.parametrize("text", ["1541815603606040000,00", "1541815603606036480,0", "12,5"])
+def test_a_decimal_comma(text):
+    with pytest.raises(InvalidId, match="probably rounded"):
+        pasted_id(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2136376790244298\u2026",
+        "2136376790244298...",
+        "\u20266790244298826",
+        "2136376790244 ... 26",
+    ],
+)
+def test_a_shortened_id_is_refused(text):
+    with pytest.raises(ValidationError, match="has been shortened"):
+        SnowflakeIdField().clean(text)
+    assert pasted_id(f"See {ID}...") == ID

@@ -9,7 +9,7 @@ from django.template.defaultfilters import filesizeformat
 
 from ... import conf
 from ...core.errors import InvalidId
-from ...core.layout import PRESETS, bits_of
+from ...core.layout import PRESETS, bits_of, decode_dated
 from ...core.text import is_blank
 from ...public.paths import pasted_key
 from ...runtime import MAX_BATCH, next_ids
@@ -91,7 +91,7 @@ class Command(ActionCommand):
         decoded = refused = 0
         for place, text in _texts_to_decode(ids or ["-"], stdin):
             try:
-                parts = chosen.decode(pasted_key(text))
+                parts = decode_dated(chosen, pasted_key(text))
             except InvalidId as error:
                 self.stderr.write(f"{place}: {printable(error)}")
                 refused += 1
@@ -242,6 +242,11 @@ def _texts_to_decode(arguments: list[str], stdin: TextIO) -> Iterator[tuple[str,
         if isinstance(stdin, io.TextIOWrapper):
             stdin.reconfigure(errors="replace", newline=None)
         for number, text in enumerate(iter(partial(stdin.readline, MAX_LINE + 1), ""), 1):
+            if "\0" in text:  # UTF-16 has one beside each digit.
+                raise CommandError(
+                    f"Line {number} is not UTF-8 text, so reading stops there. Save the file as "
+                    "UTF-8. In Windows PowerShell, that takes `-Encoding utf8`."
+                )
             if len(text) > MAX_LINE:
                 raise CommandError(
                     f"Line {number} has over {MAX_LINE:,} characters, so reading stops there. "
