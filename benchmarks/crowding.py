@@ -1,4 +1,4 @@
-"""A thousand issuers on the 127 worker IDs of js53, each a thread with a source of its own."""
+"""A thousand issuers on the 127 worker IDs of js53, each a thread with a source and a connection."""
 
 import os
 import threading
@@ -36,28 +36,25 @@ def issue_and_insert(seed: int, start_at: float, with_snowflakes: bool) -> None:
         began, key = time.time(), "DEFAULT"
         is_measured = start_at + SECONDS <= began < start_at + 2 * SECONDS
         try:
+            connection.ensure_connection()  # As with CONN_MAX_AGE.
             if with_snowflakes:
                 (key,) = retry_until_ready(lambda: generator.take(1))
                 dated = decode(key).created_at.timestamp()
                 kept.errors.append(max(began - dated, dated - time.time()))
-            with kept.lock:
-                kept.database.execute(f"INSERT INTO crowd VALUES ({key})")
+            connection.connection.execute(f"INSERT INTO crowd VALUES ({key})")
         except Exception as error:
             kept.failed.append(f"After {began - start_at:.1f} s: {error!r}")
         else:
             kept.inserts += [began] * is_measured
         at += chance.expovariate(1 / PAUSE)
     kept.borrowers += source.mode == "borrowing"
+    connection.close()
 
 
 def run_issuers(start_at: float, with_snowflakes: bool) -> list:
     from django.db.backends.utils import CursorWrapper
 
     kept.errors, kept.failed, kept.inserts, kept.borrowers, kept.statements = [0], [], [], 0, 0
-    kept.lock = threading.Lock()
-    kept.database = connection.Database.connect(
-        **connection.get_connection_params(), autocommit=True
-    )
 
     def counting(*args, execute=CursorWrapper.execute):
         kept.statements += start_at + SECONDS <= time.time() < start_at + 2 * SECONDS
@@ -74,7 +71,6 @@ def run_issuers(start_at: float, with_snowflakes: bool) -> list:
         thread.start()
     for thread in threads:
         thread.join()
-    kept.database.close()
     return [len(kept.inserts), kept.borrowers, kept.statements, max(kept.errors), kept.failed]
 
 

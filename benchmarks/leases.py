@@ -50,7 +50,7 @@ def new_lease(table: str) -> Lease:
 
 def acquire(table: str) -> float:
     lease = new_lease(table)
-    seconds = timed(lease.renew_or_acquire)
+    seconds = timed(lambda: lease.renew_or_acquire(lease.database))
     lease.release(0)
     return seconds
 
@@ -64,7 +64,7 @@ def server_cpu_seconds() -> float:
 def crowded_pool() -> None:
     holders = [new_lease("crowded") for _ in range(HOLDERS)]
     for lease in holders:
-        lease.renew_or_acquire()
+        lease.renew_or_acquire(lease.database)
 
     # One round of heartbeats, at the pace that as many processes would keep.
     period = conf.get().lease_ttl / 3
@@ -72,7 +72,7 @@ def crowded_pool() -> None:
     for number, lease in enumerate(holders):
         time.sleep(max(0, began + number * period / HOLDERS - time.monotonic()))
         sent = time.perf_counter()
-        lease.renew_or_acquire()
+        lease.renew_or_acquire(lease.database)
         seconds.append(time.perf_counter() - sent)
     elapsed = time.monotonic() - began
     detail = f"{HOLDERS / elapsed:.0f} heartbeats a second, each {duration(median(seconds))}"

@@ -4,11 +4,13 @@ from types import ModuleType
 
 from django.apps import AppConfig, apps
 from django.core import checks
+from django.core.signals import request_started
 from django.db.models.signals import class_prepared, post_migrate, pre_migrate
 
-from . import conf, converters, patches
+from . import conf, converters, patches, runtime
 from .adapters import schemas
 from .checks import columns, configuration
+from .fields import TimeOrderedField
 from .orm import migrate
 from .orm.paths import id_field
 from .public.paths import public_field
@@ -61,6 +63,10 @@ class SnowflakeConfig(AppConfig):
         # An optional part is imported only by a project that uses it.
         models = apps.get_models()
         keys = {key for model in models for field in model._meta.fields if (key := id_field(field))}
+        runtime.has_issuing_field = any(
+            isinstance(key, TimeOrderedField) and key.auto for key in keys
+        )
+        request_started.connect(runtime.prepare_for_request)
         if keys or conf.read()[0].drf_string_ids:
             patches.install("an ID field, with DRF")
             patches.install("an ID field, with drf-spectacular")

@@ -5,8 +5,9 @@ import os
 import sys
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django.core.exceptions import ImproperlyConfigured
 from django.core.signals import setting_changed
@@ -30,6 +31,7 @@ T = TypeVar("T")
 MAX_BATCH = 10_000_000
 
 on_restart: list[Callable[[], None]] = []  # Tickets drop their blocks here.
+has_issuing_field = False  # If no model has one, a request is no sign that IDs will be needed.
 _first_pid = os.getpid()
 
 
@@ -92,6 +94,9 @@ class UnchosenSource(Source):
     def next_block(self, last: Block, wanted: int) -> Block:
         return Block.empty(self._process.choose_source(last.until), last.until)
 
+    def prepare(self, last: Block, *, may_write: bool) -> Block | None:
+        return self.next_block(last, 1) if may_write and has_issuing_field else None
+
     def is_ready(self) -> bool:
         return self._process.testing
 
@@ -137,6 +142,24 @@ def next_id_or(stand_in: Callable[[], T]) -> Callable[[], int | T]:
         return _wait_for_id() if _current().newest().source.is_ready() else stand_in()
 
     return fast_path(_process, otherwise)
+
+
+def prepare(*, may_write: bool = True) -> None:
+    """Get a lease ready before a transaction begins, which may hold the last free connection."""
+    # An error is left for the call that needs an ID, if there is one.
+    with suppress(Exception):
+        _current().prepare(may_write=may_write)
+
+
+def is_write_request(environ: Any = None, scope: Any = None, **kwargs: object) -> bool:
+    """Read the arguments of request_started, as WSGI or ASGI gives them."""
+    method = environ.get("REQUEST_METHOD") if environ else (scope or {}).get("method")
+    return method not in (None, "GET", "HEAD", "OPTIONS", "TRACE")
+
+
+def prepare_for_request(**kwargs: object) -> None:
+    # This signal comes before ATOMIC_REQUESTS, and under ASGI it comes off the event loop.
+    prepare(may_write=is_write_request(**kwargs))
 
 
 def batch_size(count: object) -> int:

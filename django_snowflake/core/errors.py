@@ -22,6 +22,10 @@ class Unreachable(WorkerUnavailable):
     """The database is down, or as good as down."""
 
 
+class NoSpareConnection(Unreachable):
+    """The database has refused a connection, because it has as many as it allows."""
+
+
 class OtherLayout(Refused):
     """IDs have been issued in a layout other than that of the settings."""
 

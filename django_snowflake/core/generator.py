@@ -53,6 +53,10 @@ class Source:
         """
         raise NotImplementedError
 
+    def prepare(self, last: Block, *, may_write: bool) -> Block | None:
+        """Do now what the next IDs would have to wait for. It may propose a successor to `last`."""
+        return None
+
     def is_ready(self) -> bool:
         """Return True if a block is available without starting a lease or opening a file."""
         return True
@@ -183,6 +187,11 @@ class Generator:
         if block.rounding:
             block.rounding.remove_round(values)
         return values
+
+    def prepare(self, *, may_write: bool) -> None:
+        last = self.newest()
+        while proposal := last.source.prepare(last, may_write=may_write):
+            self.block = last = last.successor.setdefault(0, proposal)
 
     def switch(self, source: Source, *, release: bool) -> None:
         """Take all further blocks from `source`, and close the one before it."""

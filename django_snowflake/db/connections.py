@@ -1,23 +1,40 @@
-"""Private connections: one for each operation, outside any transaction, pool or router."""
+"""The connections for our own tables, on which no router or transaction of the project's applies.
 
+Normally each operation opens a private one. Where there is none to spare, a caller lends its own.
+"""
+
+import asyncio
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from copy import copy
+from typing import Self
 
 from django import db
 from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.signals import connection_created
+from django.db.backends.utils import CursorWrapper
 from django.db.utils import load_backend
+from django.dispatch import receiver
 
 from .. import conf
-from ..core.errors import Refused, Unreachable, WorkerUnavailable, one_line
+from ..core.errors import NoSpareConnection, Refused, Unreachable, WorkerUnavailable, one_line
 from .mysql import MySQLSession
 from .postgresql import PostgreSQLSession
 from .session import ErrorKind, Session, Settings
 from .sqlite import SQLiteSession, sqlite_path
+from .watchdog import read_timeout
 
 SESSIONS = {each.vendor: each for each in (PostgreSQLSession, MySQLSession, SQLiteSession)}
 
 # These backends keep one pool for each alias, and would put a private connection into it.
 _POOLING_PACKAGES = ("dj_db_conn_pool.", "django_db_geventpool.", "django_postgrespool2.")
+
+_EXCEPTIONS = {
+    ErrorKind.NO_CONNECTION: NoSpareConnection,
+    ErrorKind.NO_QUORUM: Unreachable,
+    ErrorKind.OTHER: Unreachable,
+}
 
 
 class Database:
@@ -32,6 +49,7 @@ class Database:
             self._entry["ENGINE"]
         ).DatabaseWrapper
         self.vendor = self._wrapper_class.vendor
+        self._lent_cursor: CursorWrapper | None = None
 
     @property
     def _settings(self) -> Settings:
@@ -64,21 +82,101 @@ class Database:
     @contextmanager
     def session(self, command: str = "snowflake_lease") -> Iterator[Session]:
         """Connect. A database error is raised as WorkerUnavailable, which says what to do."""
-        session_class, timeout = self.session_class, self._timeout
-        settings = session_class.private_settings(self._settings, timeout)
-        wrapper = _without_pool(self._wrapper_class)(settings, self.alias)
+        with self._explaining_errors(command), ExitStack() as stack:
+            try:
+                cursor = self._lent_cursor or stack.enter_context(self._private_cursor())
+            except db.Error as error:
+                is_full = self.session_class.error_kind(error) is ErrorKind.NO_CONNECTION
+                if not (is_full and (lent := stack.enter_context(self._callers_cursor()))):
+                    raise
+                cursor = lent
+            yield self.session_class(cursor, self._timeout)
+
+    @contextmanager
+    def lent(self, *, may_connect: bool) -> Iterator[Self | None]:
+        """Give a copy whose sessions use the caller's own connection, or None if that is not free.
+
+        With `may_connect` it is opened if need be, as from Django's pool, and then closed again.
+        """
+        own = db.connections[self.alias]
+        with self._explaining_errors("snowflake_lease"), ExitStack() as stack:
+            if (
+                may_connect
+                and own.connection is None
+                and not (own.in_atomic_block or on_event_loop())
+            ):
+                stack.callback(own.close)
+                own.ensure_connection()
+            lent = copy(self)
+            lent._lent_cursor = stack.enter_context(self._callers_cursor())
+            yield lent if lent._lent_cursor else None
+
+    def _new_wrapper(self) -> BaseDatabaseWrapper:
+        settings = self.session_class.private_settings(self._settings, self._timeout)
+        return _without_pool(self._wrapper_class)(settings, self.alias)
+
+    @contextmanager
+    def _private_cursor(self) -> Iterator[CursorWrapper]:
+        wrapper = self._new_wrapper()
+        params = wrapper.get_connection_params()
+        if type(wrapper) is not self._wrapper_class:  # The project's may fetch a password.
+            params = self._wrapper_class(wrapper.settings_dict, self.alias).get_connection_params()
+        with self.session_class.connect(wrapper, params, self._timeout), wrapper.cursor() as cursor:
+            yield cursor
+
+    @contextmanager
+    def _callers_cursor(self) -> Iterator[CursorWrapper | None]:
+        own = db.connections[self.alias]
+        is_own = vars(own).get("snowflake_origin") == _origin(self._settings)
+        # A thread that shares the connection could begin a transaction between two statements.
+        is_free = not (own.allow_thread_sharing or on_event_loop() or self.vendor == "sqlite")
+        if own.connection is None or not (is_own and is_free):
+            yield None
+            return
+        # A wrapper of our own keeps the statements from the project's query log and its hooks.
+        wrapper = self._new_wrapper()
+        wrapper.connection, driver = own.connection, own.connection
         try:
-            params = wrapper.get_connection_params()
-            if type(wrapper) is not self._wrapper_class:  # The project's may fetch a password.
-                params = self._wrapper_class(settings, self.alias).get_connection_params()
-            with session_class.connect(wrapper, params, timeout), wrapper.cursor() as cursor:
-                yield session_class(cursor, timeout)
+            with (
+                wrapper.wrap_database_errors,
+                read_timeout(wrapper, self._timeout + 1),  # The server's own limit comes first.
+                self.session_class.lent_cursor(wrapper, self._timeout) as cursor,
+            ):
+                yield cursor
+        except BaseException:
+            # Outside a transaction Django connects again. Inside one, the next query raises.
+            if own.connection is driver and not self.session_class.is_intact(own):
+                with suppress(db.Error):
+                    own.close()
+            raise
+
+    @contextmanager
+    def _explaining_errors(self, command: str) -> Iterator[None]:
+        try:
+            yield
         except db.Error as error:
-            kind = session_class.error_kind(error)
-            is_down = kind in (ErrorKind.OTHER, ErrorKind.NO_CONNECTION, ErrorKind.NO_QUORUM)
+            kind = self.session_class.error_kind(error)
             advice = kind.value.format(one_line(error), command=command)
-            exception = Unreachable if is_down else WorkerUnavailable
+            exception = _EXCEPTIONS.get(kind, WorkerUnavailable)
             raise exception(f"The database {self.alias!r} {advice}") from error
+
+
+def _origin(settings: Settings) -> list[object]:
+    return [os.getpid(), *map(settings.get, ("HOST", "PORT", "NAME", "USER"))]
+
+
+@receiver(connection_created)
+def _note_origin(*, connection: BaseDatabaseWrapper, **kwargs: object) -> None:
+    """Record where a connection leads, and its process, since a forked child must not use it."""
+    vars(connection)["snowflake_origin"] = _origin(connection.settings_dict)
+
+
+def on_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
 
 
 def _without_pool(wrapper_class: type[BaseDatabaseWrapper]) -> type[BaseDatabaseWrapper]:

@@ -1,11 +1,25 @@
 """MySQL and MariaDB, alone or in a Galera cluster."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from django import db
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.utils import CursorWrapper
 
 from .session import ErrorKind, Session, Settings
+
+IN_TRANSACTION = 1568
+# What our statements change in a session. A server may lack some of these.
+_CHANGED_VARIABLES = (
+    "information_schema_stats_expiry",
+    "innodb_lock_wait_timeout",
+    "last_insert_id",
+    "lock_wait_timeout",
+    "time_zone",
+    "wsrep_sync_wait",
+)
 
 
 class MySQLSession(Session):
@@ -27,10 +41,10 @@ class MySQLSession(Session):
 
     def __init__(self, cursor: CursorWrapper, timeout: float) -> None:
         super().__init__(cursor, timeout)
-        found = self._show("VARIABLES", "wsrep_on", "server_uuid")
+        found = _show(cursor, "VARIABLES", "wsrep_on", "server_uuid")
         self.server_uuid, self.cluster_uuid = found.get("server_uuid", ""), ""
         if found.get("wsrep_on") == "ON":
-            found = self._show("STATUS", "wsrep_ready", "wsrep_cluster_state_uuid")
+            found = _show(cursor, "STATUS", "wsrep_ready", "wsrep_cluster_state_uuid")
             if found["wsrep_ready"] != "ON":
                 raise db.OperationalError(1047, "this Galera node is not ready")
             self.cluster_uuid = found["wsrep_cluster_state_uuid"]
@@ -42,17 +56,33 @@ class MySQLSession(Session):
             "SET SESSION time_zone = '+00:00' /*!80003 , information_schema_stats_expiry = 0 */"
         )
 
-    def _show(self, kind: str, *names: str) -> dict[str, str]:
-        """Read variables with SHOW, which gives no error on a server that lacks one."""
-        placeholders = ", ".join(["%s"] * len(names))
-        rows = self.read(f"SHOW {kind} WHERE Variable_name IN ({placeholders})", names)
-        return {row[0]: row[1] for row in rows}
-
     @staticmethod
     def private_settings(settings: Settings, timeout: float) -> Settings:
         names = ("connect_timeout", "read_timeout", "write_timeout")
         limits = dict.fromkeys(names, math.ceil(timeout))
         return settings | {"OPTIONS": settings["OPTIONS"] | limits}
+
+    @classmethod
+    @contextmanager
+    def lent_cursor(
+        cls, wrapper: BaseDatabaseWrapper, timeout: float
+    ) -> Iterator[CursorWrapper | None]:
+        with wrapper.cursor() as cursor:
+            if not (wrapper.connection.get_autocommit() and _is_at_rest(cursor)):
+                yield None
+                return
+            before = _show(cursor, "VARIABLES", *_CHANGED_VARIABLES)
+            try:
+                cursor.execute(
+                    "SET SESSION lock_wait_timeout = %s, innodb_lock_wait_timeout = %s",
+                    [math.ceil(timeout)] * 2,
+                )
+                yield cursor
+            finally:
+                cursor.execute(
+                    f"SET SESSION {', '.join(f'{name} = %s' for name in before)}",
+                    [int(value) if value.isdigit() else value for value in before.values()],
+                )
 
     @classmethod
     def quote(cls, table: str) -> str:
@@ -66,3 +96,22 @@ class MySQLSession(Session):
         # An UPDATE has no RETURNING here, but this function's argument comes back with the answer.
         sql = f"UPDATE {table} SET {column} = LAST_INSERT_ID({value}) WHERE {condition}"
         return self._cursor.lastrowid if self.write(sql) else None
+
+
+def _show(cursor: CursorWrapper, kind: str, *names: str) -> dict[str, str]:
+    """Read variables with SHOW, which gives no error on a server that lacks one."""
+    placeholders = ", ".join(["%s"] * len(names))
+    cursor.execute(f"SHOW {kind} WHERE Variable_name IN ({placeholders})", names)
+    return {row[0]: row[1] for row in cursor.fetchall()}
+
+
+def _is_at_rest(cursor: CursorWrapper) -> bool:
+    """Return True unless raw SQL has begun a transaction, or has chosen another database."""
+    try:
+        cursor.execute("SET TRANSACTION READ WRITE")  # Only MariaDB has @@in_transaction.
+    except db.DatabaseError as error:
+        if error.args[0] != IN_TRANSACTION:
+            raise
+        return False
+    cursor.execute("SELECT DATABASE()")
+    return bool(cursor.fetchone()[0] == cursor.db.settings_dict["NAME"])

@@ -2,11 +2,10 @@
 
 import math
 import secrets
-import socket
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any, cast
 
 from django.db import DatabaseError, OperationalError
 from django.db.backends.base.base import BaseDatabaseWrapper
@@ -17,8 +16,10 @@ from ..core.errors import Unreachable
 from ..core.forks import PerProcess
 from . import citus
 from .session import ErrorKind, Params, Session, Settings
+from .watchdog import read_timeout, socket_of
 
 _COMMENT = "/* django_snowflake */"  # Tells our statements apart in pg_stat_activity.
+_IDLE = 0  # The transaction status of a connection that is in none.
 _QUEUES = 8  # At most this many of our commits wait for a synchronous standby at once.
 _queue = PerProcess(lambda: secrets.randbelow(_QUEUES))
 
@@ -64,8 +65,46 @@ class PostgreSQLSession(Session):
     def connect(
         cls, wrapper: BaseDatabaseWrapper, params: Settings, timeout: float
     ) -> Iterator[None]:
-        with super().connect(wrapper, params, timeout), _read_timeout(wrapper, timeout):
-            yield
+        with super().connect(wrapper, params, timeout), socket_of(wrapper) as line:
+            with read_timeout(wrapper, timeout):
+                yield
+            # The server counts a connection until it hangs up, and the caller may need the slot.
+            wrapper.close()
+            line.settimeout(0.1)
+            with suppress(OSError):
+                while line.recv(4096):
+                    pass
+
+    @classmethod
+    @contextmanager
+    def lent_cursor(
+        cls, wrapper: BaseDatabaseWrapper, timeout: float
+    ) -> Iterator[CursorWrapper | None]:
+        driver = wrapper.connection
+        is_psycopg3 = hasattr(driver, "pgconn")
+        # psycopg holds its lock while it takes parameters from a generator, which may issue IDs.
+        is_in_use = is_psycopg3 and (driver.lock.locked() or driver.pgconn.pipeline_status)
+        if is_in_use or driver.info.transaction_status != _IDLE:
+            yield None
+            return
+        # atomic() only turns autocommit off. Its transaction begins with its first query.
+        autocommit, driver.autocommit = driver.autocommit, True
+        try:
+            # Only a cursor that binds its parameters itself can send several statements at once.
+            cursor = (
+                cast("Any", wrapper).Database.ClientCursor(driver)
+                if is_psycopg3
+                else driver.cursor()
+            )
+            with CursorWrapper(cursor, wrapper) as lent:
+                yield lent
+        finally:
+            driver.autocommit = autocommit
+
+    @staticmethod
+    def is_intact(own: BaseDatabaseWrapper) -> bool:
+        # A query would begin the transaction that atomic() has prepared. A broken one is not idle.
+        return bool(own.connection.info.transaction_status == _IDLE)
 
     @classmethod
     def quote(cls, table: str) -> str:
@@ -146,44 +185,9 @@ class PostgreSQLSession(Session):
         )
         if role := cursor.db.settings_dict["OPTIONS"].get("assume_role"):
             setup, params = setup + "SET LOCAL ROLE %s; ", [role, *params]
+        else:  # A connection that is lent to us may have been given a tenant's role.
+            setup += "SET LOCAL role TO DEFAULT; "
         cursor.execute(setup + sql, params)
         if cursor.db.Database.__name__ == "psycopg":  # psycopg2 is at the last result already.
             while cursor.nextset():
                 pass
-
-
-@contextmanager
-def _read_timeout(wrapper: BaseDatabaseWrapper, timeout: float) -> Iterator[None]:
-    """Hang up on a server that does not answer in time, since the drivers have no such timeout."""
-    deadline: float | None = None
-    done = threading.Event()
-
-    def timed(execute: Callable[..., object], *args: object) -> object:
-        nonlocal deadline
-        deadline = time.monotonic() + timeout
-        try:
-            return execute(*args)
-        finally:
-            deadline = None
-
-    def watch() -> None:
-        pause = timeout
-        while not done.wait(pause):
-            now = time.monotonic()
-            if (pause := (deadline or now + timeout) - now) <= 0:
-                with suppress(OSError):
-                    line.shutdown(socket.SHUT_RDWR)
-                return
-
-    # The driver may close its socket, whose number could then be reused. A duplicate stays ours.
-    with socket.socket(fileno=socket.dup(wrapper.connection.fileno())) as line:
-        watchdog = threading.Thread(target=watch, daemon=True)
-        with suppress(RuntimeError):  # Python 3.12 starts no thread during exit.
-            watchdog.start()
-        try:
-            with wrapper.execute_wrapper(timed):
-                yield
-        finally:
-            done.set()
-            if watchdog.is_alive():
-                watchdog.join()

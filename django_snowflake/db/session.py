@@ -1,4 +1,4 @@
-"""An open private connection, on which each statement commits by itself."""
+"""An open connection, private or lent, on which each statement commits by itself."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -72,6 +72,22 @@ class Session:
             yield
         finally:
             wrapper.close()
+
+    @classmethod
+    @contextmanager
+    def lent_cursor(
+        cls, wrapper: BaseDatabaseWrapper, timeout: float
+    ) -> Iterator[CursorWrapper | None]:
+        """Use a connection of the project's, and then leave it as it was.
+
+        Give None unless each statement is sure to commit by itself.
+        """
+        yield None
+
+    @staticmethod
+    def is_intact(own: BaseDatabaseWrapper) -> bool:
+        """Return True if a connection can be given back, although an error has ended its loan."""
+        return own.is_usable()
 
     @classmethod
     def quote(cls, table: str) -> str:

@@ -167,7 +167,7 @@ class EarlyIdField(IdField[Set, Get]):
         value = getattr(model_instance, self.attname)
         if value is None and self.auto and not add:
             state = model_instance._state
-            was_loaded = not (state.adding or getattr(state, "stored_keys", ()))
+            was_loaded = not state.adding and not vars(state).get("stored_keys")
             if was_loaded and not hasattr(state, f"cleared_{self.attname}"):
                 return models.F(self.attname)  # FillIds may have filled it since it was loaded.
         return value

@@ -8,6 +8,7 @@ from typing import Any
 from django.db import IntegrityError, connections, models
 from django.db.models.constants import OnConflict
 
+from .. import runtime
 from .fields import AnyField, IdField
 from .paths import issuing_fields, unique_field_sets
 
@@ -114,6 +115,9 @@ def bulk_create(
     batch_size = min((limit for limit in limits if limit is not None), default=None)
     options = (batch_size, ignore_conflicts, update_conflicts, *args)
     issued = issuing_fields(meta.concrete_fields)
+    is_auto_field = isinstance(meta.pk, IdField) and meta.pk.auto and not meta.pk.early
+    if is_auto_field and not connection.in_atomic_block and any(obj.pk is None for obj in objs):
+        runtime.prepare()  # An auto field's IDs are issued inside Django's transaction.
     if not (issued and (ignore_conflicts or update_conflicts)):
         return original(queryset, objs, *options, **kwargs)
     watched = issued if update_conflicts else issuing_fields(queryset.model._meta.pk_fields)

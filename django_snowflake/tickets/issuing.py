@@ -2,10 +2,13 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from django.apps import apps
+from django.core.signals import request_started
 from django.db import models
+from django.dispatch import receiver
 from django.utils.translation import gettext_lazy as _
 
 from .. import conf, runtime
@@ -22,6 +25,7 @@ MAX_NAME = 200
 
 _supplies: PerProcess[dict[str, Supply]] = PerProcess(dict)
 _fetchers: PerProcess[dict[str, Fetcher]] = PerProcess(dict)
+_unread_sequences = PerProcess(fields_by_sequence)
 _not_forked = _supplies.flag
 
 _counting = PerProcess(threading.RLock)
@@ -76,11 +80,33 @@ def take(name: str, wanted: int, *fields: IdField) -> list[int]:
         with _counting.get():
             memory.tickets[name] = last = max(memory.tickets[name], above) + wanted
         return list(range(last - wanted + 1, last + 1))
+    return supplies.setdefault(key, _new_supply(name, highest(filled))).take(wanted)
+
+
+def _new_supply(name: str, above: int) -> Supply:
     config, known = conf.get(), _fetchers.get()
     fetchers = [
         known.setdefault(alias, Fetcher(Server(alias, config))) for alias in config.ticket_servers
     ]
-    return supplies.setdefault(key, Supply(name, highest(filled), fetchers, config)).take(wanted)
+    return Supply(name, above, fetchers, config)
+
+
+@receiver(request_started)
+def _prepare_for_request(**kwargs: object) -> None:
+    """Have numbers in hand before a transaction begins, which may hold the last connection."""
+    if not runtime.is_write_request(**kwargs) or memory.under_test():
+        return
+    supplies = _supplies.get()
+    # An error is left for the call that needs a ticket, if there is one.
+    with suppress(Exception):
+        for name, fields in list(_unread_sequences.get().items()):
+            try:
+                if name not in supplies and not only_in_memory():
+                    supplies.setdefault(name, _new_supply(name, highest(fields)))
+            finally:  # A database that is down holds up no further request.
+                _unread_sequences.get().pop(name, None)
+        for supply in list(supplies.values()):
+            supply.prepare()
 
 
 def _drop() -> None:

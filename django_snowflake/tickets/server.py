@@ -46,20 +46,20 @@ class Server:
         self.alias = alias
         self.position = Position(config.ticket_servers.index(alias) + 1, len(config.ticket_servers))
         self._config = config
-        self._database, self._roster_database = Database(alias), Database(config.lease_database)
-        self.key = (alias, self._database.name)
+        self.database, self._roster_database = Database(alias), Database(config.lease_database)
+        self.key = (alias, self.database.name)
 
     @contextmanager
-    def open(self) -> Iterator[TicketTable]:
+    def open(self, database: Database | None = None) -> Iterator[TicketTable]:
         """Connect, and make sure that the server has the position which the settings give it."""
-        with TicketTable.open(self._database) as table:
+        with TicketTable.open(database or self.database) as table:
             if self._take_position(table):
                 # Add the others now. The lease database may be down by the time they are needed.
                 self._ask_others(Server._take_position)
             yield table
 
-    def take(self, name: str, size: int, above: int, granted: int) -> range:
-        with self.open() as table:
+    def take(self, database: Database, name: str, size: int, above: int, granted: int) -> range:
+        with self.open(database) as table:
             attempt = partial(table.take, name, self.position, size, above, granted)
             return after_any_skip(table, self._config, attempt)
 
@@ -124,7 +124,7 @@ class Server:
         answers: list[bool] = []
 
         def ask(other: Server) -> None:
-            with suppress(WorkerUnavailable), TicketTable.open(other._database) as table:
+            with suppress(WorkerUnavailable), TicketTable.open(other.database) as table:
                 answers.append(question(other, table))
 
         threads = [

@@ -1,6 +1,5 @@
 """The highest values already in the tables that a sequence fills."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ from django.apps import apps
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from ..core.errors import WorkerUnavailable, one_line
+from ..db.connections import on_event_loop
 from ..orm.fields import AnyField, IdField
 from ..orm.paths import column_names, id_field
 
@@ -26,7 +26,7 @@ def fields_by_sequence() -> defaultdict[str, list[IdField]]:
 
 def highest(fields: Iterable[IdField]) -> int:
     """Read on the caller's connections, which alone see a migration or an import under way."""
-    if _on_event_loop():
+    if on_event_loop():
         with ThreadPoolExecutor(1) as thread:
             try:
                 return thread.submit(highest, fields).result()
@@ -45,16 +45,12 @@ def highest(fields: Iterable[IdField]) -> int:
 
 
 def highest_under_test(fields: Iterable[IdField]) -> int:
-    """Do as highest(), in a test that may forbid queries or be counting them."""
+    """Do as highest(), in a test that may forbid queries."""
     found = 0
-    for field in () if _on_event_loop() else fields:
+    for field in () if on_event_loop() else fields:
         for connection in _databases(field):
-            logging, connection.force_debug_cursor = connection.force_debug_cursor, False
-            try:
-                with suppress(AssertionError, RuntimeError):  # Django's and pytest-django's.
-                    found = max(found, _highest_in(connection, field))
-            finally:
-                connection.force_debug_cursor = logging
+            with suppress(AssertionError, RuntimeError):  # Django's and pytest-django's.
+                found = max(found, _highest_in(connection, field))
     return found
 
 
@@ -69,6 +65,8 @@ def _highest_in(connection: BaseDatabaseWrapper, field: AnyField) -> int:
     # On PostgreSQL a failed query would end the caller's transaction.
     guarded = connection.vendor == "postgresql" and connection.in_atomic_block
     savepoint = db.transaction.atomic(connection.alias) if guarded else nullcontext()
+    # The query is kept from assertNumQueries, which would count it in only one test of a run.
+    logging, connection.force_debug_cursor = connection.force_debug_cursor, False
     try:
         with savepoint, connection.cursor() as cursor:
             cursor.execute(f"SELECT MAX({table}.{column}) FROM {table}")
@@ -77,17 +75,11 @@ def _highest_in(connection: BaseDatabaseWrapper, field: AnyField) -> int:
         if connection.connection is None or _column_exists(connection, field):
             raise
         return 0  # A migration has yet to add it.
+    finally:
+        connection.force_debug_cursor = logging
 
 
 def _column_exists(connection: BaseDatabaseWrapper, field: AnyField) -> bool:
     table = field.model._meta.db_table
     # Introspection does not look into other schemas.
     return "." in table or '"' in table or field.column in column_names(connection, table)
-
-
-def _on_event_loop() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True

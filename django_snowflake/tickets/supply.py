@@ -11,12 +11,15 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import count, islice
 
 from ..conf import Config
-from ..core.errors import WorkerUnavailable
+from ..core.errors import NoSpareConnection, Unreachable, WorkerUnavailable
 from ..core.forks import PerProcess
 from ..core.threads import DaemonThread
+from ..db.connections import Database
+from ..db.lending import Lender
 from .server import ListChanged, Server
 
 logger = logging.getLogger("django_snowflake")
@@ -42,9 +45,20 @@ class Fetcher:
         self.busy_since: float | None = None
         self.failed_at = float("-inf")
         self.failure: Exception | None = None
+        self.lender = Lender(server.database)
         self.thread = DaemonThread(
             f"django_snowflake tickets {server.alias}", self._fetch, lambda: bool(self.orders)
         )
+
+    @property
+    def lacks_connection(self) -> bool:
+        return isinstance(self.failure, NoSpareConnection)
+
+    def fetch_block(self, supply: Supply, size: int, database: Database) -> None:
+        granted, key = _last_granted.get(), (self.server.key, supply.name)
+        numbers = self.server.take(database, supply.name, size, supply.above, granted.get(key, 0))
+        granted[key] = max(numbers[-1], granted.get(key, 0))
+        supply.receive(numbers)
 
     def _fetch(self) -> float | None:
         if not self.orders:
@@ -52,10 +66,7 @@ class Fetcher:
         supply, (size, _) = next(iter(self.orders.copy().items()))
         self.busy_since = time.monotonic()
         try:
-            granted, key = _last_granted.get(), (self.server.key, supply.name)
-            numbers = self.server.take(supply.name, size, supply.above, granted.get(key, 0))
-            granted[key] = numbers[-1]
-            supply.receive(numbers)
+            self.fetch_block(supply, size, self.server.database)
         except Exception as error:  # Any error is passed on to the callers that are waiting.
             news = self.failure is None
             self.failure, self.failed_at = error.with_traceback(None), time.monotonic()
@@ -94,11 +105,35 @@ class Supply:
             for fetcher in self._turns:
                 if isinstance(fetcher.failure, ListChanged) and fetcher.failed_at >= began:
                     raise ListChanged(*fetcher.failure.args)
+            if self._fetch_on_caller(wanted):
+                continue
             self.order(wanted, urgent=True)
             if self._timed_out and not self._is_worth_waiting(began) and not self.blocks:
                 raise WorkerUnavailable(self._problem())
             time.sleep(POLL_SECONDS)
         return numbers
+
+    def prepare(self) -> None:
+        """Wait for a block as a request begins, unless the servers are known to be down."""
+        give_up = time.monotonic() + self._timeout
+        while len(self.blocks) < 2 and self._cap > 1:
+            is_down = self._timed_out or all(fetcher.failure for fetcher in self._turns)
+            if self._fetch_on_caller(1):
+                return
+            self.order(0, urgent=False)
+            if is_down:
+                return
+            self._timed_out = time.monotonic() > give_up
+            time.sleep(POLL_SECONDS)
+
+    def _fetch_on_caller(self, wanted: int) -> bool:
+        """Use the caller's own connection to a server that has none to spare for the thread."""
+        size = min(max(self._size, wanted), self._cap)
+        return any(
+            fetcher.lender.run(partial(fetcher.fetch_block, self, size), may_connect=True)
+            for fetcher in self._turns
+            if fetcher.lacks_connection
+        )
 
     def _is_worth_waiting(self, began: float) -> bool:
         orders = filter(None, (fetcher.orders.get(self) for fetcher in self._turns))
@@ -162,7 +197,9 @@ class Supply:
             "running and can be reached."
             for fetcher in self._turns
         )
+        silent = (f for f in self._turns if not f.failure or isinstance(f.failure, Unreachable))
+        advice = next((f.lender.explain(f"next_ticket({self.name!r})") for f in silent), "")
         return (
             f"No ticket server gave numbers for {self.name!r} within LEASE_TIMEOUT "
-            f"({self._timeout:g} s). {' '.join(causes)}"
+            f"({self._timeout:g} s). {' '.join(causes)}{advice}"
         )

@@ -1,28 +1,37 @@
-"""The background thread that acquires a lease, renews it, and gives it back."""
+"""Acquiring a lease, renewing it and giving it back, on a background thread.
+
+If that thread is refused a connection, callers take its steps on their own connections. So do
+borrowers, whose steps are so frequent that connecting would be most of their work.
+"""
 
 from __future__ import annotations
 
 import math
+import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from django.db import connections
 
-from ..core.errors import Refused, Unreachable, WorkerUnavailable
+from ..core.errors import NoSpareConnection, Refused, Unreachable, WorkerUnavailable
 from ..core.generator import NotYet
 from ..core.threads import DaemonThread
-from .lease import Lease
+from ..db.connections import Database
+from ..db.lending import Lender
+from .lease import Lease, Window
 
 POLL_SECONDS = 0.001  # How often a caller that is waiting for a lease looks again.
 
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """Why the last heartbeat failed."""
+    """Why the thread's last step failed."""
 
     message: str
     count: int  # How many have failed in a row.
     is_unreachable: bool  # The database did not answer at all.
+    lacks_connection: bool
     refused_until: float  # Waiting will not help, so until then callers raise at once.
 
 
@@ -35,25 +44,33 @@ class Heartbeat:
     ) -> None:
         self.thread = thread_class("django_snowflake heartbeat", self._step)
         self.failure: Failure | None = None
-        self.asked_at: float | None = None  # When a caller last asked for a block.
+        self.asked_at: float | None = None  # When a caller or a request last asked for a window.
         self.waiting_since: float | None = None  # Since when callers have found no window.
+        self.is_needed = False  # Whether anybody has asked for an ID itself.
         self.is_acquiring = False
         self._lease, self._config = lease, lease.config
         self._monotonic = lease.host.monotonic
+        self._lender = Lender(lease.database, self._monotonic)
+        # Steps must not cross. Nobody waits for this lock, so a signal handler cannot hang on it.
+        self._turn = threading.Lock()
+        self._due_at = -math.inf  # After a caller's step, the thread's next one can wait.
+        self._has_held_up_request = False
         self._on_idle = on_idle
         self._is_stopping = False
         self._release_after: int | None = None
+
+    @property
+    def lacks_connection(self) -> bool:
+        return bool((failure := self.failure) and failure.lacks_connection)
 
     def wait_for_window(self, monotonic: float, wanted: int) -> NotYet:
         """See that a window is on its way, and say what to report if it does not come."""
         if self.waiting_since is None:
             # A little is taken off, since a caller gives up just before its timeout ends.
             self.waiting_since = monotonic - 2 * POLL_SECONDS
-        if not self._lease.ticks_wanted:
-            self._lease.ticks_wanted = math.ceil(wanted / self._config.bits.capacity)
-            if self._lease.borrower:
+            if self.failure:
                 self.thread.wake()
-        self.thread.start()
+        has_stepped = self._ask(math.ceil(wanted / self._config.bits.capacity), is_request=False)
         failure, timeout = self.failure, self._config.lease_timeout
         if (failure and monotonic < failure.refused_until) or self.thread.is_current:
             own_thread = "The heartbeat cannot wait for its own lease."
@@ -63,10 +80,66 @@ class Heartbeat:
             "running and can be reached."
         )
         cause = failure.message if failure else silence
+        is_silent = failure is None or failure.is_unreachable
+        if is_silent:
+            cause += self._lender.explain("django_snowflake.next_id()")
         problem = f"No worker ID could be leased within LEASE_TIMEOUT ({timeout:g} s). {cause}"
         # While the database is down, one timeout is enough. The heartbeat goes on trying.
-        is_down = (failure is None or failure.is_unreachable) and self.has_timed_out(monotonic)
+        is_down = is_silent and not has_stepped and self.has_timed_out(monotonic)
         return NotYet(POLL_SECONDS, problem, 0 if is_down else timeout)
+
+    def replace_early(self, window: Window | None, ticks: int) -> None:
+        """Wait for the next window as a request begins, unless leases are known to be down."""
+        give_up = self._monotonic() + self._config.lease_timeout
+        while self._lease.window is window or self.is_acquiring:
+            lacked_connection = self.lacks_connection
+            if self._lease.window is window and not self._ask(ticks, is_request=True):
+                is_down = lacked_connection or (self.failure and not self.lacks_connection)
+                if is_down or self._has_held_up_request:
+                    return
+            if self._lease.abandoned or self._is_stopping:
+                return
+            if self._monotonic() > give_up:
+                self._has_held_up_request = True
+                return
+            time.sleep(POLL_SECONDS)
+
+    def catch_up(self) -> None:
+        """Renew a lease that is half over, since the thread may have died or be refused."""
+        if self.lacks_connection:
+            self._step_on_caller()
+        self.thread.start()
+
+    def _ask(self, ticks: int, *, is_request: bool) -> bool:
+        """Have a step taken. Return True if the caller's connection could serve for it."""
+        lease = self._lease
+        is_first_to_ask = not lease.ticks_wanted
+        lease.ticks_wanted = lease.ticks_wanted or ticks
+        may_lend = self.lacks_connection or (lease.borrower and not (is_request and self.failure))
+        if may_lend and self._step_on_caller():
+            return True
+        if is_first_to_ask and lease.borrower:
+            self.thread.wake()
+        self.thread.start()
+        return False
+
+    def _step_on_caller(self) -> bool:
+        def step(database: Database) -> None:
+            if not self._turn.acquire(blocking=False):
+                return
+            try:
+                if not self._is_stopping:
+                    self._lease.renew_or_acquire(database)
+                    self.failure = self.failure if self.lacks_connection else None
+                    self.waiting_since, self._has_held_up_request = None, False
+                    self._due_at = self._monotonic() + self._pause_after_success()
+            finally:
+                self._turn.release()
+                # The thread sends the signals, so no receiver runs in the caller's transaction.
+                self.thread.wake()
+                self.thread.start()
+
+        return self._lender.run(step, may_connect=self.lacks_connection)
 
     def has_timed_out(self, monotonic: float) -> bool:
         since = self.waiting_since
@@ -85,26 +158,20 @@ class Heartbeat:
             self.thread.join(self._config.lease_timeout)
 
     def _step(self) -> float | None:
-        """Renew, acquire or release the lease. Return the seconds to pause, or None to stop."""
+        """Take the thread's turn. Return the seconds to pause, or None to stop."""
         lease = self._lease
         if not self._is_stopping and self._seconds_until_idle() <= 0:
             self._on_idle()
-        is_stopping, self.is_acquiring = self._is_stopping, lease.window is None
+        if not self._turn.acquire(blocking=False):
+            return self._config.lease_timeout  # The caller that has it will wake this thread.
         try:
-            if not is_stopping:
-                lease.renew_or_acquire()
-            elif self._release_after is not None:
-                lease.release(self._release_after)
-        except Exception as error:  # Any error is passed on to the callers that are waiting.
-            self.failure = Failure(
-                message=str(error) if isinstance(error, WorkerUnavailable) else repr(error),
-                count=self.failure.count + 1 if self.failure else 1,
-                is_unreachable=isinstance(error, Unreachable),
-                refused_until=self._monotonic() + 1 if isinstance(error, Refused) else -math.inf,
-            )
-            lease.events.failed(self.failure.message)
-        else:
-            self.failure = self.waiting_since = None
+            is_stopping, rest = self._is_stopping, self._due_at - self._monotonic()
+            is_due = is_stopping or lease.ticks_wanted or rest <= 0
+            if is_due:
+                self.is_acquiring = lease.window is None
+                self._use_database(is_stopping=is_stopping)
+        finally:
+            self._turn.release()
         lease.events.publish()
         # Receivers may have opened connections, which Django closes only at the end of a request.
         # Closing those of a caller's thread would roll back its transaction, and raise no error.
@@ -113,7 +180,30 @@ class Heartbeat:
         self.is_acquiring = False
         if is_stopping or lease.abandoned:
             return None
-        return max(0, min(self._pause(), self._seconds_until_idle()))
+        return max(0, min(self._pause() if is_due else rest, self._seconds_until_idle()))
+
+    def _use_database(self, *, is_stopping: bool) -> None:
+        """Renew, acquire or release the lease."""
+        lease = self._lease
+        try:
+            if not is_stopping:
+                lease.renew_or_acquire(lease.database)
+            elif self._release_after is not None:
+                lease.release(self._release_after)
+        except Exception as error:  # Any error is passed on to the callers that are waiting.
+            is_old_news = self.lacks_connection and isinstance(error, NoSpareConnection)
+            self.failure = Failure(
+                message=str(error) if isinstance(error, WorkerUnavailable) else repr(error),
+                count=self.failure.count + 1 if self.failure else 1,
+                is_unreachable=isinstance(error, Unreachable),
+                lacks_connection=isinstance(error, NoSpareConnection),
+                refused_until=self._monotonic() + 1 if isinstance(error, Refused) else -math.inf,
+            )
+            if not is_old_news:
+                lease.events.failed(self.failure.message)
+        else:
+            self.failure = self.waiting_since = None
+            self._has_held_up_request = False
 
     def _seconds_until_idle(self) -> float:
         if self._config.lease_idle is None or self.asked_at is None:
@@ -121,13 +211,19 @@ class Heartbeat:
         return self.asked_at + self._config.lease_idle - self._monotonic()
 
     def _pause(self) -> float:
+        if not self.failure:
+            return self._pause_after_success()
+        ttl = self._config.lease_ttl
+        if self.waiting_since is None and (self.lacks_connection or not self.is_needed):
+            return ttl / 6  # There is no hurry, and a caller that begins to wait wakes the thread.
+        longest = min(1.0, ttl / 6, self._config.lease_timeout / 5)
+        backoff = 0.02 * (1 << min(self.failure.count, 8))
+        return min(longest, backoff) * self._lease.random.uniform(0.5, 1)
+
+    def _pause_after_success(self) -> float:
         lease, window, ttl = self._lease, self._lease.window, self._config.lease_ttl
-        if lease.borrower and not self.failure:
+        if lease.borrower or window is None:
             return ttl  # A caller that needs ticks wakes the thread.
-        if self.failure or window is None:
-            longest = min(1.0, ttl / 6, self._config.lease_timeout / 5)
-            backoff = 0.02 * (1 << min(self.failure.count if self.failure else 0, 8))
-            return min(longest, backoff) * lease.random.uniform(0.5, 1)
         # Just after a failover, a window has few ticks, and gains them only as time passes.
         now = window.clock.at(self._monotonic())
         unused = max(window.unused(lease.used_until), min(300, ttl * 100))

@@ -55,6 +55,9 @@ class Window:
         is_in_gap = start < self.gap.stop and start in self.gap
         return self.start <= start and until <= self.end and not is_in_gap
 
+    def is_half_over(self, monotonic: float) -> bool:
+        return (2 * monotonic - self.granted_at) * 1000 + self.clock.offset > self.held_until
+
     def unused(self, position: float) -> float:
         """Return how many ms of the window lie after `position`."""
         position = max(position, self.start)
@@ -62,7 +65,7 @@ class Window:
 
 
 class Lease:
-    """Only the heartbeat renews, acquires and releases it. Any thread may read `window`."""
+    """Only whoever has the heartbeat's turn changes it. Any thread may read `window`."""
 
     def __init__(
         self,
@@ -81,7 +84,7 @@ class Lease:
         self.borrower: Borrower | None = None  # It is set while no worker ID is free for a lease.
         self.ticks_wanted = 0  # How many a caller is waiting for.
         self._next_reading = 0.0  # When a borrower looks for a free worker ID again.
-        self._database = database
+        self.database = database
         self._bits = config.bits
         self._row: LeaseRow | None = None  # As the database last acknowledged it.
         # The renewals that it has not answered, and so may have carried out.
@@ -93,9 +96,9 @@ class Lease:
 
     def successor(self, after: int) -> "Lease":
         """Return a new lease with the same settings, to use once this one is abandoned."""
-        return Lease(self.config, self._database, self.events, after, self.host, self.random)
+        return Lease(self.config, self.database, self.events, after, self.host, self.random)
 
-    def renew_or_acquire(self) -> None:
+    def renew_or_acquire(self, database: Database) -> None:
         """Renew the lease, or else acquire one, or else borrow ticks. Raise WorkerUnavailable."""
         self._abandon_if_suspended()
         if self.abandoned or (self.borrower and not self.ticks_wanted):
@@ -103,7 +106,7 @@ class Lease:
         # The monotonic clock is read first here, and last when looking for a suspend. That way a
         # pause between two readings never looks like one.
         self._suspend_gap = -self.host.monotonic() + self.host.wall() + SUSPEND_SECONDS
-        with self._database.session() as session:
+        with database.session() as session:
             table = LeaseTable(session, self.config.lease_table)
             if not (self.borrower and self.host.monotonic() < self._next_reading):
                 self._read_and_lease(table)
@@ -136,7 +139,7 @@ class Lease:
         until = min(window.end, max(window.start, used_until))
         now = int(window.clock.at(self.host.monotonic()))
         note = ahead_note(now) if until > now + 2 * self._bits.tick_ms else ""
-        with self._database.session() as session:
+        with self.database.session() as session:
             table = LeaseTable(session, self.config.lease_table)
             if table.swap(row, row._replace(reserved_until=until, token=NOBODY, note=note)):
                 self.events.released(row.worker_id)

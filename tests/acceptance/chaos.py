@@ -8,12 +8,17 @@ import threading
 import time
 from array import array
 from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
+from django import db
+from django.db import transaction
 
 from django_snowflake import WorkerUnavailable, next_id, next_ids
+from django_snowflake.db.connections import Database
+from django_snowflake.runtime import prepare
 from tests.support.hosted import WAL_FUNCTIONS, limited_role
 from tests.support.proxy import Proxy
 from tests.support.servers import Postgres
@@ -23,13 +28,33 @@ PROCESSES, WORKER_IDS, TTL = 8, 4, 1.0  # Two of these are leased, and two are s
 FAULTS = {"kill": 3, "stop": 4, "clean exit": 2, "database crash": 1, "silence": 1, "failover": 0.8}
 
 
-def issue_to_a_file(name, pause):
-    """What each process does until it is killed, or told to end."""
+def refuse(database):
+    raise db.OperationalError("sorry, too many clients already")
+
+
+@contextmanager
+def rolled_back():
+    """A transaction that has made no query yet, so that its connection can still be lent."""
+    prepare()
+    with transaction.atomic():
+        yield
+        transaction.set_rollback(True)
+
+
+def issue_to_a_file(name, pause, lends):
+    """What each process does until it is killed, or told to end.
+
+    One that `lends` is refused every private connection, and rolls back around half of its IDs.
+    """
+    if lends:
+        Database._private_cursor = refuse
     ending = threading.Event()
     signal.signal(signal.SIGTERM, lambda *args: ending.set())
     with Path(f"{name}.ids").open("wb", buffering=0) as file:
         while not ending.is_set():
-            with suppress(WorkerUnavailable):
+            with suppress(WorkerUnavailable, db.Error), ExitStack() as stack:
+                if lends and random.random() < 0.5:
+                    stack.enter_context(rolled_back())
                 file.write(array("q", [next_id() for _ in range(50)] + next_ids(450)))
             time.sleep(pause)
     sys.exit()
@@ -47,12 +72,18 @@ def run(folder, *, faults, ids, seconds, failovers, blind=False, pause=0.0005, s
         if blind:
             database = limited_role(server, database, f"FUNCTION {WAL_FUNCTIONS}")
         proxy = stack.enter_context(Proxy(database))
-        site = stack.enter_context(Site(folder, proxy.settings))
+        site = stack.enter_context(
+            Site(folder, proxy.settings | {"OPTIONS": {"connect_timeout": 2}})
+        )
         site.snowflake(LEASE_POOL="0-15", LEASE_TTL=TTL, LEASE_TIMEOUT=1)
+
+        turns = cycle([False, True])
 
         def start():
             process = site.process()
-            process.send(issue_to_a_file, f"{time.monotonic_ns()}-{process.pid}", pause)
+            lends = next(turns)
+            name = f"{time.monotonic_ns()}-{process.pid}{'-lent' if lends else ''}"
+            process.send(issue_to_a_file, name, pause, lends)
             return process
 
         def candidates():
@@ -119,6 +150,7 @@ def audit(folder):
         "processes": sum(len(run) > 0 for run in runs),
         "ids": len(ids),
         "borrowed": sum(int((run >> 12 & 1023 >= 14).sum()) for run in runs),
+        "lent": sum(file.stat().st_size // 8 for file in folder.glob("*-lent.ids")),
         "duplicates": int((ids[1:] == ids[:-1]).sum()),
         "shared ticks": len(ticks) - len(np.unique(ticks)),
         "out of order": sum(int((run[1:] <= run[:-1]).sum()) for run in runs),

@@ -12,6 +12,7 @@ def test_a_short_run(tmp_path, blind):
     assert figures["faults"].keys() >= {"kill", "stop"}
     assert figures["processes"] > chaos.WORKER_IDS
     assert 0 < figures["borrowed"] < figures["ids"]
+    assert 0 < figures["lent"] < figures["ids"]
     assert (figures["duplicates"], figures["shared ticks"], figures["out of order"]) == (0, 0, 0)
 
 

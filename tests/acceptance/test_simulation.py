@@ -19,16 +19,19 @@ spans = st.sampled_from([1, 7, TTL_MS // 3, TTL_MS + 20, 5 * TTL_MS])
 steps = st.builds(lambda span, sign: span * sign, spans | st.just(10**7), st.sampled_from([1, -1]))
 writes = st.sampled_from([0, 1, 2, 5, 1000])
 others = st.lists(
-    st.tuples(st.sampled_from(["beat", "issue", "release", "wait", "revoke"]), who),
+    st.tuples(
+        st.sampled_from(["beat", "issue", "release", "wait", "revoke", "begin_request"]), who
+    ),
     min_size=1,
     max_size=4,
 )
 
 
 class Simulation(RuleBasedStateMachine):
-    def __init__(self, mutate=lambda sql: sql, issued=None, crowded=False):
+    def __init__(self, mutate=lambda sql: sql, issued=None, crowded=False, loans=None):
         super().__init__()
         self.mutate, self.issued, self.crowded, self.world = mutate, issued, crowded, None
+        self.loans = [] if loans is None else loans
 
     @initialize(tick_ms=st.sampled_from([1, 10]), workers=st.integers(1, 2))
     def begin(self, tick_ms, workers):
@@ -38,6 +41,7 @@ class Simulation(RuleBasedStateMachine):
     def teardown(self):
         if self.world:
             self.world.close()
+            self.loans.append(self.world.loans)
             if self.issued is not None:
                 self.issued.append(self.world.borrowed if self.crowded else len(self.world.issued))
 
@@ -87,6 +91,26 @@ class Simulation(RuleBasedStateMachine):
     @rule(index=who, readings=st.integers(0, 5), actions=others)
     def pause_at_a_clock_reading(self, index, readings, actions):
         self.world.processes[index].pause = (readings, self.meanwhile(actions))
+
+    @rule(index=who, is_full=st.booleans(), can_be_lent=st.booleans())
+    def connections_run_out_or_come_free(self, index, is_full, can_be_lent):
+        link = self.world.processes[index].link
+        link.is_full, link.can_be_lent = is_full, can_be_lent
+        self.world.processes[index].beat()
+
+    @rule(index=who, span=spans | st.just(2000))
+    def a_request_with_a_transaction(self, index, span):
+        self.world.processes[index].begin_request()
+        self.world.time += span
+        self.world.processes[index].issue_in_transaction()
+
+    @rule(index=who, span=spans, when=st.sampled_from(["before", "after"]), actions=others)
+    def pause_in_a_callers_write(self, index, span, when, actions):
+        process = self.world.processes[index]
+        self.connections_run_out_or_come_free(index, is_full=True, can_be_lent=True)
+        self.world.time += span
+        process.link.fault, process.link.meanwhile = f"pause {when}", self.meanwhile(actions)
+        process.issue()
 
     @rule(position=st.integers(0, 3))
     def a_late_write_arrives(self, position):
@@ -183,8 +207,9 @@ def without(comparison):
 @pytest.mark.parametrize("machine", [WithWrongClocks, WithFailovers])
 @pytest.mark.parametrize("crowded", [False, True])
 def test_no_id_is_issued_twice(machine, crowded):
-    issued = []
-    simulate(150, machine, issued=issued, crowded=crowded)
+    issued, loans = [], []
+    simulate(150, machine, issued=issued, crowded=crowded, loans=loans)
+    assert sum(loans) > 300
     assert sum(issued) > 1500  # It is not safe merely because nobody gets an ID.
 
 

@@ -69,3 +69,18 @@ def set_branch(server, branch):
         settings.write(f"neon.timeline_id = '{branch}'\n")
     server.sql("SELECT pg_reload_conf()")
     wait_for(lambda: server.sql("SELECT current_setting('neon.timeline_id', true)") == [(branch,)])
+
+
+def role_with_connections(server, database, count):
+    """An entry of DATABASES for a role that may have only so many connections at once."""
+    name = database["NAME"]
+    if "postgresql" in database["ENGINE"]:
+        entry = limited_role(server, database)
+        server.sql(f"ALTER ROLE {name} CONNECTION LIMIT {count}")
+        return entry
+    for host in ("%", "localhost"):
+        server.sql(
+            f"CREATE USER {name}@'{host}' IDENTIFIED BY 'x' WITH MAX_USER_CONNECTIONS {count}"
+        )
+        server.sql(f"GRANT ALL ON {name}.* TO {name}@'{host}'")
+    return database | {"USER": name, "PASSWORD": "x"}

@@ -372,7 +372,7 @@ class PgBouncer(PostgresAt, Server):
             "[databases]\n* = host={HOST} port={PORT}\n".format(**target)
             + f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\n"
             "unix_socket_dir =\nauth_type = trust\nauth_file = users\n"
-            f"pool_mode = transaction\ndefault_pool_size = {size}\nmax_client_conn = 1000\n"
+            f"pool_mode = transaction\ndefault_pool_size = {size}\nmax_client_conn = 2000\n"
         )
 
     def command(self):

@@ -4,9 +4,10 @@ Nothing here is concurrent. To pause one party is to run the others' steps insid
 reading of the clock or on either side of a write.
 """
 
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from random import Random
+from types import SimpleNamespace
 from unittest.mock import patch
 
 from django.db import connections
@@ -15,10 +16,10 @@ from django.db.backends.utils import CursorWrapper
 
 from django_snowflake import Layout, WorkerUnavailable, conf
 from django_snowflake.core.clock import Host
-from django_snowflake.core.errors import Refused
+from django_snowflake.core.errors import NoSpareConnection, Refused
 from django_snowflake.core.generator import Generator, NotYet
 from django_snowflake.db.sqlite import SQLiteSession
-from django_snowflake.workers import failover
+from django_snowflake.workers import failover, heartbeat, leased_source
 from django_snowflake.workers.events import Events
 from django_snowflake.workers.failover import ServerIdentity
 from django_snowflake.workers.lease import Lease
@@ -47,10 +48,19 @@ class Link(SQLiteSession):
         self.world = world
         self.fault = None
         self.meanwhile = None
+        self.is_full = False  # Whether the heartbeat's thread is refused a connection.
+        self.can_be_lent = False
 
     @contextmanager
     def session(self):
+        if self.is_full:
+            raise NoSpareConnection("no answer, since every connection is in use")
         yield self
+
+    @contextmanager
+    def lent(self, may_connect):
+        self.world.loans += self.can_be_lent
+        yield SimpleNamespace(session=lambda: nullcontext(self)) if self.can_be_lent else None
 
     def now(self):
         self.world.time += 0.1
@@ -144,10 +154,25 @@ class Process:
 
     def beat(self, then_issue=0):
         self.issue()  # Only a lease that has been asked for has a heartbeat.
-        for heartbeat in list(self.heartbeats):
-            heartbeat.join()
+        for each in list(self.heartbeats):
+            each.join()
         for _ in range(10 if then_issue else 0):
             self.issue(then_issue)
+
+    def begin_request(self):
+        def sleep(seconds):
+            self.world.time += 500
+            for each in list(self.heartbeats):
+                each.join()
+
+        with patch.object(heartbeat, "time", SimpleNamespace(sleep=sleep)):
+            self.generator.prepare(may_write=True)
+
+    def issue_in_transaction(self):
+        could, self.link.can_be_lent = self.link.can_be_lent, False
+        with patch.object(leased_source, "in_transaction", lambda: True):
+            self.issue()
+        self.link.can_be_lent = could
 
     def restart(self, release):
         self.generator.switch(self.new_source(0), release=release)
@@ -175,7 +200,7 @@ class World:
         )
         self.wrapper.connection.isolation_level = None
         self.cursor = CursorWrapper(self.wrapper.create_cursor(), self.wrapper)
-        self.generation, self.snapshots = 0, []
+        self.generation, self.snapshots, self.loans = 0, [], 0
         self.reached = {}  # For each token, the end of its latest grant before a failover.
         self.pool = Pool(LeaseTable(Link(self), self.config.lease_table), self.config)
         self.pool.table.require(layout)
@@ -256,5 +281,6 @@ class World:
             if row.token in self.revoked:
                 raise RenewedAfterRelease(row)
         for process in self.processes:  # No error of the simulation's own has been swallowed.
-            failure = process.generator.newest().source.heartbeat.failure
-            assert not failure or failure.message.startswith(EXPECTED_FAILURES), failure
+            beating = process.generator.newest().source.heartbeat
+            for error in (beating.failure and beating.failure.message, beating._lender._error):
+                assert not error or error.startswith(EXPECTED_FAILURES), error

@@ -1,0 +1,266 @@
+"""A job whose role has no connection to spare takes its lease on the one that it has."""
+
+import os
+import threading
+import time
+from contextlib import suppress
+
+import pytest
+from django.db import connection, transaction
+from django.test.utils import CaptureQueriesContext
+
+from django_snowflake import WorkerUnavailable, decode, next_id, next_ids, signals, status
+from django_snowflake.tickets import next_ticket
+from tests.conftest import on
+from tests.support.hosted import role_with_connections
+from tests.support.process import seconds_until_refused
+from tests.support.remote import app, kept
+from tests.support.servers import wait_for
+
+servers = on("postgresql", "mariadb", "mysql")
+
+
+@pytest.fixture
+def server(request, vendor):
+    return request.getfixturevalue(vendor)
+
+
+@pytest.fixture
+def full(site, server):
+    """A site whose role may have one connection."""
+    site.models("counted_three_ways")
+    site.migrate()
+    site.manage("snowflake_ticket", "init")
+    site.use(role_with_connections(server, site.database, 1))
+    site.snowflake(LEASE_TIMEOUT=2)
+    return site
+
+
+def connected(site):
+    process = site.process()
+    process(lambda: app.Post.objects.exists())
+    return process
+
+
+def sql(*statements):
+    with connection.cursor() as cursor:
+        for statement in statements:
+            cursor.execute(statement)
+        return list(cursor.fetchone()) if cursor.description else None
+
+
+def held(site, server):
+    query = "SELECT worker_id FROM django_snowflake_lease WHERE worker_id >= 0 AND token <> ''"
+    return [worker_id for (worker_id,) in server.sql(query, site.database["NAME"])]
+
+
+@servers
+def test_inserts_go_on_past_the_end_of_the_first_lease(full):
+    full.snowflake(LEASE_TTL=0.5)
+    process = connected(full)
+
+    def job():
+        app.Note.objects.bulk_create([app.Note()])
+        for pause in (0, 0.3, 0.7, 0):
+            time.sleep(pause)
+            for model in (app.Post, app.Note, *[app.Order] * 5):
+                model.objects.create()
+        time.sleep(0.7)
+        return app.Post.objects.count(), app.Order.objects.count(), status().ready
+
+    assert process(job) == [4, 20, True]
+    assert process.log.count("Lease operation failed") == 1
+
+
+@servers
+def test_migrate_needs_no_second_connection(full, server):
+    full.snowflake(LEASE_TABLE="other_leases")
+    full.migrate()
+    assert server.sql("SELECT 1 FROM other_leases", full.database["NAME"])
+
+
+@on("postgresql")
+def test_djangos_pool_lends_a_connection_and_gets_it_back(full):
+    entry = full.setting("DATABASES")["default"]
+    full.use(entry | {"OPTIONS": {"pool": {"min_size": 1, "max_size": 1}}})
+    process = connected(full)
+    process(lambda: connection.close())
+    assert process(lambda: [bool(next_id()), next_ticket("t"), connection.connection]) == [
+        1,
+        1,
+        None,
+    ]
+
+
+@on("postgresql")
+@pytest.mark.parametrize("options", [{}, {"server_side_binding": True, "isolation_level": 4}])
+def test_postgresqls_session_comes_back_as_it_was(full, server, options):
+    entry = full.setting("DATABASES")["default"]
+    full.use(entry | {"OPTIONS": options})
+    tenant = f"{entry['USER']}_tenant"
+    server.sql(f"CREATE ROLE {tenant}; GRANT {tenant} TO {entry['USER']}")
+
+    def scenario():
+        sql(f"SET ROLE {tenant}", "SET search_path = nowhere", "SET statement_timeout = 12345")
+        sql("SET synchronous_commit = off")
+        state = "SELECT current_user, pg_backend_pid(), array_agg(setting) FROM pg_settings"
+        before, seen = sql(state), []
+        with (
+            CaptureQueriesContext(connection) as queries,
+            connection.execute_wrapper(lambda *args: seen.append(args[1])),
+        ):
+            next_id()
+        return sql(state) == before, len(queries), seen, connection.connection.autocommit
+
+    assert full.process()(scenario) == [True, 0, [], True]
+
+
+@on("mariadb", "mysql")
+@pytest.mark.parametrize("is_crowded", [False, True])
+def test_mysqls_session_comes_back_as_it_was(full, is_crowded):
+    if is_crowded:
+        full.snowflake(LEASE_POOL="0-7")
+        full.manage("snowflake_lease", "reserve", *range(7))
+
+    def scenario():
+        sql("SET time_zone = '+05:00', lock_wait_timeout = 77", "SELECT LAST_INSERT_ID(41)")
+        state = (
+            "SELECT @@time_zone, @@lock_wait_timeout, @@innodb_lock_wait_timeout, @@autocommit, "
+            "LAST_INSERT_ID(), CONNECTION_ID() /*!80003 , @@information_schema_stats_expiry */"
+        )
+        before = sql(state)
+        with CaptureQueriesContext(connection) as queries:
+            next_id()
+        return sql(state) == before, len(queries), status().mode
+
+    assert full.process()(scenario) == [True, 0, "borrowing" if is_crowded else "leased"]
+
+
+@servers
+@pytest.mark.parametrize("how", ["atomic", "raw SQL", "no autocommit"])
+def test_no_grant_rides_on_a_transaction(full, server, how):
+    full.snowflake(LEASE_TIMEOUT=0.5)
+
+    def scenario():
+        if how == "atomic":
+            kept.block = transaction.atomic()
+            kept.block.__enter__()
+        elif how == "raw SQL":
+            sql("BEGIN")
+        else:
+            transaction.set_autocommit(False)
+        sql("INSERT INTO app_post VALUES (1)")
+        refusals = [seconds_until_refused(each)[1] for each in (next_id, lambda: next_ticket("t"))]
+        pending = sql("SELECT COUNT(*) FROM app_post")
+        sql("ROLLBACK")
+        return refusals, pending, sql("SELECT COUNT(*) FROM app_post")
+
+    refusals, *counts = full.process()(scenario)
+    assert (counts, held(full, server)) == ([[1], [0]], [])
+    for refusal, cure in zip(refusals, ("next_id()", "next_ticket('t')"), strict=True):
+        assert "no connection to spare" in refusal
+        assert how == "raw SQL" or f"{cure} before the transaction begins" in refusal
+
+
+@on("postgresql")
+def test_a_transaction_that_has_not_begun_keeps_its_rollback_and_we_keep_our_grant(full, server):
+    def scenario():
+        with suppress(ZeroDivisionError), transaction.atomic():
+            kept.id = app.Note.objects.create().id
+            _ = 1 / 0
+        return decode(kept.id).worker_id, app.Note.objects.count()
+
+    worker_id, rows = connected(full)(scenario)
+    assert ([worker_id], rows) == (held(full, server), 0)
+
+
+@on("mariadb", "mysql")
+def test_a_transaction_that_has_only_a_savepoint_is_left_alone(full):
+    full.snowflake(LEASE_TIMEOUT=0.5)
+
+    def scenario():
+        with transaction.atomic(), transaction.atomic():
+            return seconds_until_refused(next_id)[1]
+
+    assert "inside a transaction" in connected(full)(scenario)
+
+
+@on("postgresql")
+def test_a_connection_in_the_middle_of_a_statement_is_left_alone(full):
+    full.snowflake(LEASE_TIMEOUT=0.5)
+
+    def scenario():
+        with pytest.raises(WorkerUnavailable), connection.cursor() as cursor:
+            cursor.executemany("INSERT INTO app_post VALUES (%s)", ([next_id()] for _ in "ab"))
+        return app.Post.objects.create().id > 0
+
+    assert connected(full)(scenario)
+
+
+@servers
+@pytest.mark.parametrize("why", ["forked", "shared", "leads elsewhere"])
+def test_a_connection_that_is_not_the_callers_own_is_left_alone(full, server, why):
+    full.snowflake(LEASE_TIMEOUT=0.5)
+
+    def scenario():
+        if why == "forked":
+            if pid := os.fork():
+                return os.waitpid(pid, 0)[1]
+            with suppress(WorkerUnavailable):
+                os._exit(bool(next_id()))
+            os._exit(0)
+        if why == "shared":
+            connection.inc_thread_sharing()
+        elif connection.vendor == "mysql":
+            sql("USE information_schema")
+        else:  # The open connection stays where it was, whatever the settings now say.
+            connection.settings_dict["HOST"] = "localhost"
+        return "tried too" in seconds_until_refused(next_id)[1]
+
+    assert (connected(full)(scenario), held(full, server)) == (0, [])
+
+
+@servers
+def test_a_locked_lease_table_costs_the_caller_a_timeout_but_not_its_connection(full, server):
+    full.snowflake(LEASE_TIMEOUT=1)
+    process = connected(full)
+    is_mysql = "mysql" in full.database["ENGINE"]
+    identity = "SELECT CONNECTION_ID()" if is_mysql else "SELECT pg_backend_pid()"
+    before, locker = process(sql, identity), server.connect(full.database["NAME"])
+    lock = "LOCK TABLES {} WRITE" if is_mysql else "BEGIN; LOCK TABLE {}"
+    locker.cursor().execute(lock.format("django_snowflake_lease"))
+    assert "own connection was tried too" in process(seconds_until_refused, next_id)[1]
+    locker.close()
+    assert process(sql, identity) == before
+
+
+@servers
+def test_a_connection_that_breaks_on_loan_is_opened_again(full, server):
+    process = connected(full)
+    is_mysql = "mysql" in full.database["ENGINE"]
+    full_id = process(sql, "SELECT CONNECTION_ID()" if is_mysql else "SELECT pg_backend_pid()")[0]
+    process(lambda: len(next_ids(1)))
+    server.sql(f"KILL {full_id}" if is_mysql else f"SELECT pg_terminate_backend({full_id}, 5000)")
+
+    def scenario():
+        from django_snowflake.db.connections import Database
+
+        with suppress(WorkerUnavailable), Database("default").lent(may_connect=False) as lent:
+            with lent.session() as session:
+                session.now()
+            return "It was not broken."
+        return app.Post.objects.count()
+
+    assert process(scenario) == 0
+
+
+@on("postgresql")
+def test_receivers_run_on_the_heartbeats_thread(full):
+    def scenario():
+        threads = []
+        signals.lease_acquired.connect(
+            lambda **details: threads.append(threading.current_thread().name), weak=False
+        )
+        return next_id() and wait_for(lambda: threads)
+
+    assert connected(full)(scenario) == ["django_snowflake heartbeat"]
