@@ -11,6 +11,7 @@ nav:
       - choosing-keys.md
       - how-to/adopt.md
       - how-to/deploy.md
+      - how-to/leave.md
   - Common tasks:
       - how-to/api.md
       - how-to/admin.md

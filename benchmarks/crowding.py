@@ -1,4 +1,4 @@
-"""A thousand issuers on the 127 worker IDs of js53, each a thread with a source and a connection."""
+"""A thousand issuers on the 127 worker IDs of js53. Each thread has a source and a connection."""
 
 import os
 import threading

@@ -9,7 +9,7 @@ from django.db.models.signals import class_prepared, post_migrate, pre_migrate
 
 from . import conf, converters, patches, runtime
 from .adapters import schemas
-from .checks import columns, configuration
+from .checks import columns, configuration, stored_values
 from .fields import TimeOrderedField
 from .orm import migrate
 from .orm.paths import id_field
@@ -46,8 +46,12 @@ class SnowflakeConfig(AppConfig):
             columns.check_narrow_fields,
         ):
             checks.register(check, self.name)
-        checks.register(check_recorded_layout, self.name, checks.Tags.database)
-        checks.register(columns.check_real_columns, self.name, checks.Tags.database)
+        for database_check in (
+            check_recorded_layout,
+            columns.check_real_columns,
+            stored_values.check_stored_values,
+        ):
+            checks.register(database_check, self.name, checks.Tags.database)
 
         pre_migrate.connect(migrate.create_lease_table, sender=self)
         pre_migrate.connect(migrate.note_id_keys, sender=self)

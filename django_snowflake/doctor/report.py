@@ -26,6 +26,7 @@ from ..workers.pool import count_states, crowding, holders, open_pool
 from ..workers.state_file import StateFile
 from ..workers.table import RESERVED, SERVER_ROW
 from . import keys
+from .adoption import adoption
 from .clocks import Reading, agreeing, overlap, read_database, read_ntp
 from .source import narrowing_code
 
@@ -86,6 +87,7 @@ def examine(ntp_servers: Sequence[str], tolerance_ms: float) -> dict[str, Any]:
         "settings": _settings(config),
         "ends_at": config.layout.ends_at,
         "years_left": years_left(config.layout),
+        "keys": adoption(),
         "pool": pool,
         "crowded": crowded,
         "tried": tried,

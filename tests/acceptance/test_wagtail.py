@@ -13,6 +13,9 @@ def test_an_inline_child_of_a_live_page_survives_a_draft(site):
     site.models("wagtail_pages")
     site.manage("makemigrations", "app")
     site.manage("migrate")
+    report = site.try_manage("snowflake", "doctor").stdout
+    for app_label in ("wagtailcore", "wagtailimages", "auth"):
+        assert f"{app_label} goes on counting, because the app's AppConfig sets" in report
 
     @site.process()
     def _():

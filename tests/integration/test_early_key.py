@@ -247,3 +247,15 @@ def test_a_formset_inserts_nothing_for_a_row_that_has_left_its_queryset(database
     if formset.is_valid():
         formset.save()
     assert list(Post.objects.values_list("title")) == [("hidden",)]
+
+
+def test_a_foreign_key_to_an_unsaved_object_fails_only_when_it_is_checked(database):
+    with transaction.atomic(database.alias):
+        if database.features.can_defer_constraint_checks:
+            Post.objects.create(author=Author())
+            fails = database.check_constraints
+        else:
+            fails = Post(author=Author()).save
+        with pytest.raises(IntegrityError):
+            fails()
+        transaction.set_rollback(True, database.alias)

@@ -161,3 +161,31 @@ def test_sound_shards_and_ticket_servers_pass_on_every_database(site, vendor, ne
     sharded.set_up(site, east, west)
     site.snowflake(TICKET_SERVERS="east,west")
     assert list(examine(site)[0].values()) == [True] * 5
+
+
+def test_it_says_which_models_get_snowflakes_and_why_the_others_count(site):
+    contrib = ["django.contrib.auth", "django.contrib.contenttypes"]
+    site.settings(INSTALLED_APPS=[*contrib, "django_snowflake", "app"])
+    site.write(
+        "app/models.py",
+        "from django.contrib.auth.models import Group\n"
+        "from django.db import models\n"
+        "class Post(models.Model): pass\n"
+        "class Kept(models.Model): pass\n"
+        "class Own(models.Model): id = models.AutoField(primary_key=True)\n"
+        "class Team(Group): pass\n",
+    )
+    output = site.manage("snowflake", "doctor")
+    assert "Models with snowflake keys: none." in output
+    assert "app goes on counting, because DEFAULT_AUTO_FIELD is BigAutoField: Post, Kept." in output
+    site.adopt()
+    site.snowflake(KEEP_COUNTING={"app.Kept": "BigAutoField"})
+    keys = json.loads(site.manage("snowflake", "doctor", "--json"))["keys"]
+    assert keys["snowflakes"] == ["app.Post"]
+    assert {group["models"][-1]: group["reason"] for group in keys["counting"]} == {
+        "User": "the app's AppConfig sets default_auto_field",
+        "ContentType": "the app's AppConfig sets default_auto_field",
+        "Kept": 'SNOWFLAKE["KEEP_COUNTING"] names it',
+        "Own": "the model declares its own key",
+        "Team": "the key is that of auth.Group",
+    }

@@ -8,7 +8,9 @@ import pytest
 from django.core.management import call_command
 from django.db import connection, migrations, models, transaction
 from django.forms import modelform_factory
+from django.test.utils import CaptureQueriesContext
 
+from django_snowflake.checks.stored_values import check_stored_values
 from tests.conftest import on
 from tests.support.hosted import limited_role
 from tests.support.remote import app
@@ -218,3 +220,40 @@ def test_readers_go_on_while_migrate_waits_for_a_transaction(tagged):
     migrating.receive()
     assert "Widening taggit_taggeditem.object_id to 64 bits" in output.read_text()
     assert "no issues" in tagged.manage("check", "--database", "default")
+
+
+@servers
+def test_a_narrow_field_whose_column_holds_larger_values_stops_a_deploy(tagged):
+    tagged.snowflake(WIDEN=[TAGGIT])
+    tagged.manage("migrate")
+    tagged.process()(lambda: app.Post.objects.create(pk=2**31 - 1).tags.add("fits"))
+    tagged.snowflake(WIDEN=None)
+    tagged.manage("migrate")
+    tagged.snowflake(WIDEN=[TAGGIT])
+    tagged.process()(lambda: app.Post.objects.create(pk=2**31).tags.add("overflows"))
+    tagged.manage("migrate")
+    tagged.snowflake(WIDEN=None)
+    for command in (["migrate"], ["check", "--database", "default"]):
+        assert re.search(f"E016.*{TAGGIT}.\n.*WIDEN", tagged.refusal(*command))
+
+
+@on("postgresql")
+def test_that_check_reads_no_row_of_a_sound_table_and_spares_a_role_that_may_not_read(
+    tagged, postgresql
+):
+    def queries():
+        with CaptureQueriesContext(connection) as captured:
+            assert check_stored_values(["default"]) == []
+        return [query["sql"] for query in captured if query["sql"].startswith("SELECT")]
+
+    tagged.manage("migrate")
+    (catalogue,) = tagged.process()(queries)
+    assert "information_schema" in catalogue
+    role = limited_role(postgresql, tagged.database)
+    postgresql.sql(
+        "ALTER TABLE taggit_taggeditem ALTER object_id TYPE bigint; "
+        f"REVOKE SELECT ON taggit_taggeditem FROM {role['USER']}",
+        role["NAME"],
+    )
+    tagged.use(role)
+    assert "taggit_taggeditem" in tagged.process()(queries)[1]

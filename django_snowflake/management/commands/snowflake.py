@@ -127,6 +127,10 @@ class Command(ActionCommand):
     def _write_report(self, report: dict[str, Any]) -> None:
         write, clocks = self.stdout.write, report["clocks"]
         self.write_table(("SETTING", "VALUE"), list(report["settings"].items()))
+        write(f"\nModels with snowflake keys: {', '.join(report['keys']['snowflakes']) or 'none'}.")
+        for group in report["keys"]["counting"]:
+            names = ", ".join(group["models"])
+            write(f"The app {group['app']} goes on counting, because {group['reason']}: {names}.")
         write(f"\nThe layout has {report['years_left']} years left.")
         if report["pool"]:
             write("Pool: " + ", ".join(f"{name} {n}" for name, n in report["pool"].items()) + ".")
