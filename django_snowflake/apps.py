@@ -1,5 +1,6 @@
-"""The checks, signal receivers and registrations that the app adds. patches.py has the patches."""
+"""Deciding which parts a project uses, and installing those. It imports no other."""
 
+from importlib.util import find_spec
 from types import ModuleType
 
 from django.apps import AppConfig, apps
@@ -7,13 +8,11 @@ from django.core import checks
 from django.core.signals import request_started
 from django.db.models.signals import class_prepared, post_migrate, pre_migrate
 
-from . import conf, converters, patches, runtime
-from .adapters import schemas
+from . import conf, converters, runtime
 from .checks import columns, configuration, stored_values
 from .fields import TimeOrderedField
 from .orm import migrate
 from .orm.paths import id_field
-from .public.paths import public_field
 from .workers.checks import check_lease_database, check_recorded_layout, check_time_left
 from .workers.memory import note_database_names
 
@@ -32,6 +31,25 @@ class SnowflakeConfig(AppConfig):
 
     def ready(self) -> None:
         note_database_names()
+        self._register_checks()
+        self._connect_to_migrate()
+        fields = (field for model in apps.get_models() for field in model._meta.fields)
+        keys = {key for field in fields if (key := id_field(field))}
+        runtime.has_issuing_field = any(
+            isinstance(key, TimeOrderedField) and key.auto for key in keys
+        )
+        request_started.connect(runtime.prepare_for_request)
+
+        has_drf = find_spec("rest_framework") is not None  # It works without being an app.
+        if has_drf and (keys or conf.read()[0].drf_string_ids):
+            self._install_in_drf()
+        if any(hasattr(model._meta, "public_id_fields") for model in apps.get_models()):
+            self._install_public_ids(has_drf=has_drf)
+        if any(key.sharded for key in keys):
+            self._install_sharding(has_drf=has_drf)
+        self._install_adapters()
+
+    def _register_checks(self) -> None:
         for check in (
             configuration.check_settings,
             configuration.check_labels,
@@ -53,6 +71,7 @@ class SnowflakeConfig(AppConfig):
         ):
             checks.register(database_check, self.name, checks.Tags.database)
 
+    def _connect_to_migrate(self) -> None:
         pre_migrate.connect(migrate.create_lease_table, sender=self)
         pre_migrate.connect(migrate.note_id_keys, sender=self)
         pre_migrate.connect(migrate.start_reporting, sender=self)
@@ -64,33 +83,51 @@ class SnowflakeConfig(AppConfig):
             post_migrate.connect(widen_small_tables, sender=self)
         post_migrate.connect(columns.check_new_columns, sender=self)
 
-        # An optional part is imported only by a project that uses it.
-        models = apps.get_models()
-        keys = {key for model in models for field in model._meta.fields if (key := id_field(field))}
-        runtime.has_issuing_field = any(
-            isinstance(key, TimeOrderedField) and key.auto for key in keys
-        )
-        request_started.connect(runtime.prepare_for_request)
-        if keys or conf.read()[0].drf_string_ids:
-            patches.install("an ID field, with DRF")
-            patches.install("an ID field, with drf-spectacular")
-        if any(map(public_field, models)):
-            from .public.checks import check_public_ids
+    def _install_in_drf(self) -> None:
+        from .rest_framework import patches, serializers
 
-            checks.register(check_public_ids, self.name)
-            patches.install("a public ID, with DRF")
-        if any(key.sharded for key in keys):
-            from .sharding.checks import check_sharding
-
-            checks.register(check_sharding, self.name)
-            patches.install("a sharded model")
-            patches.install("a sharded model, with DRF")
-        if apps.is_installed("django_filters"):
-            from .adapters.django_filters import install_filter
-
-            install_filter()  # Adds ID fields to django-filter's table of filters.
-        schemas.install()
+        patches.install()
         if apps.is_installed("rest_framework"):
-            from .rest_framework.serializers import install_labels
+            serializers.install_labels()
+        if apps.is_installed("drf_spectacular"):
+            from .rest_framework import openapi
 
-            install_labels()  # Adds our fields to the table of types that OPTIONS reports.
+            openapi.install()
+        if apps.is_installed("drf_yasg"):
+            from .adapters import yasg
+
+            yasg.install()
+
+    def _install_public_ids(self, *, has_drf: bool) -> None:
+        from .public import patches
+        from .public.checks import check_public_ids
+
+        checks.register(check_public_ids, self.name)
+        patches.install()
+        if has_drf:
+            from .public import rest_framework
+
+            rest_framework.install()
+
+    def _install_sharding(self, *, has_drf: bool) -> None:
+        from .sharding import patches
+        from .sharding.checks import check_sharding
+
+        checks.register(check_sharding, self.name)
+        patches.install()
+        if has_drf:
+            patches.install_in_drf()
+
+    def _install_adapters(self) -> None:
+        if apps.is_installed("django_filters"):
+            from .adapters import django_filters
+
+            django_filters.install()
+        if apps.is_installed("graphene_django"):
+            from .adapters import graphene
+
+            graphene.install()
+        if apps.is_installed("strawberry_django"):
+            from .adapters import strawberry
+
+            strawberry.install()

@@ -3,8 +3,14 @@
 from django.urls import register_converter
 from django.urls.converters import StringConverter, get_converters
 
-from .core.text import ID_PATTERN, exact_id, from_base32, to_base32
-from .public.codec import PREFIX_PATTERN, PUBLIC_BODY_PATTERN
+from .core.text import (
+    ID_PATTERN,
+    PREFIX_PATTERN,
+    PUBLIC_BODY_PATTERN,
+    exact_id,
+    from_base32,
+    to_base32,
+)
 
 
 class DecimalConverter:

@@ -46,7 +46,7 @@ class TimeOrderedField(IdField[Set, Get]):
         adopt(cls)
         super().contribute_to_class(cls, name, private_only=private_only)
         if self.primary_key and not cls._meta.abstract and not hasattr(cls, "decoded_id"):
-            cls.decoded_id = property(self._decoded_id)  # type: ignore[attr-defined]
+            cls.add_to_class("decoded_id", property(self._decoded_id))
 
     def _decoded_id(self, instance: models.Model) -> DecodedId | None:
         """Return the parts of the key, or None if there is no key yet or a counter gave it."""

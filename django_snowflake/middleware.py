@@ -68,7 +68,7 @@ def _kept(response: object) -> object:
             f"keep_json_numbers needs a response, and got {type(response).__name__}. Put it on "
             "the view that makes the response."
         )
-    response.keep_json_numbers = True  # type: ignore[attr-defined]
+    vars(response)["keep_json_numbers"] = True
     return response
 
 

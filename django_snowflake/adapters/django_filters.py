@@ -7,9 +7,8 @@ import django_filters
 from django_filters.filterset import FILTER_FOR_DBFIELD_DEFAULTS
 
 from ..forms import SnowflakeIdField
+from ..orm.columns import Notation, id_column
 from ..orm.fields import IdField
-from ..orm.paths import field_at
-from ..public.paths import PublicField, public_at
 
 __all__ = ["SnowflakeIdFilter"]
 
@@ -23,29 +22,26 @@ class SnowflakeIdFilter(django_filters.Filter):
     model: Any
 
     @property
-    def public(self) -> PublicField | None:
-        return public_at(getattr(self, "model", None), self.field_name)
-
-    @property
     def field(self) -> Any:
         field = super().field
-        if public := self.public:
-            field._read = public.decode_pasted
-            if self.method and field_at(self.model, self.field_name) is public:
-                # A method gets the name too, and a lookup by that name takes text and no key.
-                field._read = lambda text: public.encode(public.decode_pasted(text))
+        column = id_column(getattr(self, "model", None), self.field_name)
+        if column and column.is_public:
+            field._read = read = column.notation.decode_pasted
+            if self.method:  # It gets the name too, and a lookup by that name may take text.
+                field._read = lambda text: column.as_given(read(text))
             field.widget.attrs.pop("inputmode", None)
         return field
 
     def filter(self, qs: Any, value: object) -> Any:
-        if isinstance(field_at(qs.model, self.field_name), PublicField):  # The value is a key now.
+        column = id_column(qs.model, self.field_name)
+        if column and column.gives == "text":  # The value is a key now.
             self.field_name = "__".join([*self.field_name.split("__")[:-1], "pk"])
         return super().filter(qs, value)
 
 
-def install_filter() -> None:
+def install() -> None:
     entries: dict[type, Any] = {
-        kind: {"filter_class": SnowflakeIdFilter} for kind in (IdField, PublicField)
+        kind: {"filter_class": SnowflakeIdFilter} for kind in (IdField, Notation)
     }
     FILTER_FOR_DBFIELD_DEFAULTS.update(entries)
     # The module for DRF copies that table when it is imported.

@@ -13,7 +13,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 from django.utils.translation import pgettext_lazy
 
-from ..orm.paths import path_to_id
+from ..orm.columns import id_column
 
 if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise
@@ -49,7 +49,8 @@ class SnowflakeTimeFilter(admin.SimpleListFilter):
         model_admin: admin.ModelAdmin[Model],
     ) -> None:
         super().__init__(request, params, model, model_admin)
-        self._day = f"{path_to_id(model, 'pk')}__created_at__date"
+        column = id_column(model, "pk")
+        self._day = f"{column.lookup if column else 'pk'}__created_at__date"
         dates = {name: params.pop(name)[-1] for name in _Dates.base_fields if name in params}
         self.used_parameters.update(dates)
         self.form = _Dates(dates)

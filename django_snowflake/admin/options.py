@@ -18,13 +18,12 @@ from django.utils.translation import pgettext_lazy
 
 from ..core.errors import InvalidId
 from ..core.layout import DecodedId, decode_for_display
-from ..core.text import FEWEST_DIGITS, pasted_ids
+from ..core.text import FEWEST_DIGITS
 from ..fields import snowflake_key
 from ..forms import may_be_rounded, translated
-from ..orm.fields import AnyField, IdField
-from ..orm.paths import id_field, id_field_at
-from ..public.codec import find_public_ids
-from ..public.paths import public_at, public_field
+from ..orm.columns import DIGITS, IdColumn, id_column
+from ..orm.fields import IdField
+from ..orm.paths import id_field
 from .filters import SnowflakeTimeFilter
 from .utils import exact, id_search, is_by_id
 
@@ -125,11 +124,12 @@ class SnowflakeAdminMixin(SnowflakeInlineMixin, _ModelAdmin):
         others = [other.name for other in self._other_ids() if not other.editable]
         return [*key, *others, *(_PARTS if snowflake_key(self.model) else ())]
 
-    def _other_ids(self) -> list[AnyField]:
+    def _other_ids(self) -> list[Any]:
         """Return the fields that name a row as its key does, such as an order's number."""
         fields = (field for field in self.opts.fields if isinstance(field, IdField))
         numbers = [f for f in fields if f.auto and f.unique and not f.primary_key]
-        return [*numbers, *filter(None, [public_field(self.model)])]
+        key = id_column(self.model, "pk")
+        return [*numbers, self.opts.get_field(key.text_name)] if key and key.text_name else numbers
 
     def get_readonly_fields(self, request: HttpRequest, obj: models.Model | None = None) -> Any:
         details = self._details(obj)
@@ -172,11 +172,10 @@ class SnowflakeAdminMixin(SnowflakeInlineMixin, _ModelAdmin):
     def _ids_in(self, request: HttpRequest, search_term: str) -> list[str]:
         """Return the long IDs in a search, and tell the user of anything that is wrong with it."""
         fields = self.get_search_fields(request)
-        paths = (name.rpartition("__")[0] for name in fields if is_by_id(name))
-        publics = list(filter(None, (public_at(self.model, path) for path in paths)))
+        publics = [column.notation for column in self._searched_ids(request) if column.is_public]
         try:
-            ids = [t for t in find_public_ids(search_term) if any(p.accepts(t) for p in publics)]
-            ids = ids or list(map(str, pasted_ids(search_term, base32=True)))
+            found = (id_ for notation in publics for id_ in notation.find(search_term))
+            ids = list(dict.fromkeys(found)) or DIGITS.find(search_term)
         except InvalidId as error:
             if all(map(is_by_id, fields)):
                 error.code = "public" if publics and error.code == "malformed" else error.code
@@ -188,14 +187,17 @@ class SnowflakeAdminMixin(SnowflakeInlineMixin, _ModelAdmin):
             self._warn(request, _("These are several IDs, so each of them was searched for."))
         return [id_ for id_ in ids if len(id_) >= FEWEST_DIGITS]
 
+    def _searched_ids(self, request: HttpRequest) -> list[IdColumn]:
+        names = filter(is_by_id, self.get_search_fields(request))
+        return [c for name in names if (c := id_column(self.model, name.rpartition("__")[0]))]
+
     def _may_be_rounded(self, request: HttpRequest, id_: str) -> bool:
-        paths = (
-            name.rpartition("__")[0] for name in self.get_search_fields(request) if is_by_id(name)
-        )
         return id_.isdigit() and any(
-            may_be_rounded(int(id_), [self.get_queryset(request)], path, by_spreadsheet=True)
-            for path in paths
-            if id_field_at(self.model, path)
+            may_be_rounded(
+                int(id_), [self.get_queryset(request)], column.lookup, by_spreadsheet=True
+            )
+            for column in self._searched_ids(request)
+            if column.gives == "key"
         )
 
     def _warn(self, request: HttpRequest, message: Any) -> None:

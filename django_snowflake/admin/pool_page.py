@@ -22,7 +22,7 @@ from ..core.bits import to_datetime
 from ..core.errors import InvalidId, WorkerUnavailable
 from ..core.layout import DecodedId, decode_dated, name_of, years_left
 from ..forms import translated
-from ..public.paths import pasted_key
+from ..orm.columns import widest_notation
 from ..workers.pool import STATES, count_states, crowding, holders, open_pool
 from ..workers.table import State
 
@@ -90,7 +90,7 @@ class DecodeForm(forms.Form):
         if not text:
             return None
         try:
-            return decode_dated(conf.get().layout, pasted_key(text))
+            return decode_dated(conf.get().layout, widest_notation().decode_any(text))
         except InvalidId as error:
             raise ValidationError(translated(error), code="invalid") from None
 

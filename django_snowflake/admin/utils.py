@@ -13,9 +13,9 @@ from django.utils.text import capfirst
 
 from ..core.errors import InvalidId
 from ..core.text import pasted_ids
+from ..orm.columns import id_column
 from ..orm.fields import IdField, Sql
-from ..orm.paths import field_at, id_field_at, path_to_id
-from ..public.paths import PublicField
+from ..orm.paths import field_at
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,8 @@ def exact(model_admin: Any, names: Any, keep: Container[object] = ()) -> Any:
     """Replace each name that reads an ID, other than those in `keep`, in a nested sequence."""
     if isinstance(names, list | tuple):
         return [exact(model_admin, name, keep) for name in names]
-    if isinstance(names, str) and names not in keep and id_field_at(model_admin.model, names):
+    column = id_column(model_admin.model, names) if isinstance(names, str) else None
+    if column and column.gives == "key" and names not in keep:
         return ExactColumn(model_admin.model, names, model_admin.get_empty_value_display())
     return names
 
@@ -81,10 +82,10 @@ class Pasted(models.Lookup):
 def id_search(model: type[models.Model], search_field: str) -> str | None:
     """Return the lookup to use in place of `search_field`, if that names an ID."""
     path = search_field.lstrip("=^").removesuffix("__exact").removesuffix("__iexact")
-    spelled_out = (
-        path if isinstance(field_at(model, path), PublicField) else path_to_id(model, path)
-    )
-    return spelled_out and f"{spelled_out}__{Pasted.lookup_name}"
+    column = id_column(model, path)
+    if column is None or column.gives in ("rows", "any key"):
+        return None
+    return f"{column.lookup}__{Pasted.lookup_name}"
 
 
 def is_by_id(search_field: str) -> bool:

@@ -13,6 +13,8 @@ MAX_SAFE_INTEGER = 2**53 - 1  # JavaScript, like any float, rounds larger ones.
 MAX_TEXT = 64
 MAX_PASTED = 2000
 ID_PATTERN = "[0-9]{1,19}"
+PREFIX_PATTERN = "[a-z][a-z0-9_]{0,23}"  # Of a public ID.
+PUBLIC_BODY_PATTERN = "_[0-7][0-9a-hjkmnp-tv-z]{25}"  # What follows the prefix.
 # Inside other text a shorter number, such as that of a page, is not taken for an ID.
 FEWEST_DIGITS = 13
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from django.db import models, router
 
-from .. import patches
+from ..patches import extend_model
 from .fields import AnyField, IdField
 from .paths import key_chain
 
@@ -20,15 +20,15 @@ Original = Callable[..., None]
 def prepare_child(child: type[models.Model]) -> None:
     if not (keys := inherited_keys(child)):
         return
-    patches.extend_model(child, "__init__", initialize)
+    extend_model(child, models.Model.__init__, initialize)
     # The parent gets these, so that a child's own methods run before them.
     if not hasattr(child, "_settles_parents"):
         parent: Any = keys[0][0].model
         parent._settles_parents = True
-        patches.extend_model(parent, "delete", delete)
-        patches.extend_model(parent, "refresh_from_db", refresh_from_db)
-        patches.extend_model(parent, "save", save)
-        patches.extend_model(parent, "save_base", save_base)
+        extend_model(parent, models.Model.delete, delete)
+        extend_model(parent, models.Model.refresh_from_db, refresh_from_db)
+        extend_model(parent, models.Model.save, save)
+        extend_model(parent, models.Model.save_base, save_base)
 
 
 def inherited_keys(model: type[models.Model]) -> list[tuple[IdField, list[AnyField]]]:

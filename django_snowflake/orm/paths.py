@@ -69,25 +69,6 @@ def field_at(model: Any, path: str) -> Any:
     return field
 
 
-def id_field_at(model: ModelOrInstance | None, path: str) -> IdField | None:
-    """Return the ID field behind a path, if reading that path gives a number and not an object."""
-    field = field_at(model, path)
-    reads_number = path.rpartition("__")[2] in ("pk", getattr(field, "attname", None))
-    return id_field(field) if reads_number else None
-
-
-def path_to_id(model: type[models.Model], path: str) -> str | None:
-    """Spell a path out to the ID field that it leads to, as "pk" to "post_ptr__id"."""
-    field = field_at(model, path)
-    if not id_field(field):
-        return None
-    names = [*path.split("__")[:-1], field.name]
-    while field.is_relation:
-        field = field.target_field
-        names.append(field.name)
-    return "__".join(names)
-
-
 def get_transform(original: Callable[..., object], link: AnyField, name: str) -> object:
     """Give a link the transforms of the ID that it leads to, so that pk__created_at works."""
     found = original(link, name)
@@ -113,16 +94,6 @@ def generic_keys() -> list[tuple[Any, Any, Any]]:
                 found.append((object_id.model, content_type, object_id))
     # A proxy or a child can inherit one, or declare one on its parent's columns.
     return list(dict.fromkeys(found))
-
-
-def is_generic_id(model: Any, name: str) -> bool:
-    """Return True if this is the 64-bit object ID of a generic relation."""
-    field = field_at(model, name)
-    return (
-        isinstance(field, models.BigIntegerField)
-        and any(getattr(each, "fk_field", None) == name for each in model._meta.private_fields)
-        and any(id_field(other._meta.pk) for other in apps.get_models())
-    )
 
 
 def unique_field_sets(model: ModelOrInstance) -> list[list[AnyField]]:

@@ -10,7 +10,8 @@ from typing import TypeVar
 
 from django.db import models
 
-from .. import patches
+from ..patches import extend_model
+from . import patches
 from .fields import IdField
 from .inheritance import prepare_child
 from .paths import get_transform, id_field, issuing_fields, key_chain, source_field
@@ -105,10 +106,10 @@ def adopt(model: type[models.Model]) -> None:
     """Prepare a model as an ID field joins it. AppConfig.ready() would be too late."""
     if model._meta.abstract or hasattr(model, "_has_id_field"):
         return
-    patches.install("an ID field")
-    model._has_id_field = True  # type: ignore[attr-defined]
-    patches.extend_model(model, "_save_table", save_table)
-    patches.extend_model(model, "validate_unique", validate_unique)
+    patches.install()
+    model.add_to_class("_has_id_field", True)
+    extend_model(model, models.Model._save_table, save_table)  # type: ignore[attr-defined]
+    extend_model(model, models.Model.validate_unique, validate_unique)
 
 
 def prepare(sender: type[models.Model], **kwargs: object) -> None:

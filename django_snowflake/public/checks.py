@@ -6,9 +6,10 @@ from django.apps import AppConfig, apps
 from django.core import checks
 
 from .. import conf
+from ..core.text import PREFIX_PATTERN
 from ..orm.paths import id_field, key_chain
-from .codec import NO_KEY, NO_LIBRARY, PREFIX_PATTERN
-from .paths import PublicField, public_field
+from .codec import NO_KEY, NO_LIBRARY
+from .notation import PublicField, public_field
 
 
 def check_public_ids(

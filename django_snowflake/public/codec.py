@@ -8,10 +8,8 @@ from django.core.exceptions import ImproperlyConfigured
 
 from .. import conf
 from ..core.errors import InvalidId
-from ..core.text import normalized
+from ..core.text import PREFIX_PATTERN, normalized
 
-PREFIX_PATTERN = "[a-z][a-z0-9_]{0,23}"
-PUBLIC_BODY_PATTERN = "_[0-7][0-9a-hjkmnp-tv-z]{25}"  # What follows the prefix.
 _PASTED = re.compile(rf"\b({PREFIX_PATTERN}_)((?:-?[0-9a-z]){{26}})\b", re.ASCII)
 
 NO_KEY = (

@@ -13,13 +13,13 @@ from django.dispatch import receiver
 from django.utils.functional import cached_property
 from django.utils.translation import gettext_lazy as _
 
-from .. import patches
 from ..core.errors import InvalidId
 from ..core.text import exact_id
 from ..orm.fields import IdField
 from ..orm.paths import is_model, key_chain
+from ..patches import extend_model
 from .codec import Codec
-from .paths import PublicField, public_at
+from .notation import PublicField, public_at
 from .queries import LOOKUPS, PublicCol, type_for
 
 _CharField = models.CharField[str, str] if TYPE_CHECKING else models.CharField
@@ -118,13 +118,12 @@ def attach_public_ids(sender: type[models.Model], **kwargs: object) -> None:
         return
     for name, field in fields.items():
         field.contribute_to_class(sender, name)
-        patches.extend_model(sender, "__init__", partial(initialize, field))
+        extend_model(sender, models.Model.__init__, partial(initialize, field))
     get_field = sender._meta.get_field
     vars(sender._meta).update(
         public_id_fields=list(fields.values()),
         get_field=lambda field_name: fields.get(field_name) or get_field(field_name),
     )
-    patches.install("a public ID")
 
 
 Original = Callable[..., object]

@@ -9,7 +9,7 @@ from django import forms
 from django.contrib.admin.widgets import ForeignKeyRawIdWidget, RelatedFieldWidgetWrapper
 
 from ..core.errors import InvalidId
-from .paths import PublicField, public_at, public_field
+from .notation import PublicField, public_at, public_field
 
 Original = Callable[..., object]
 

@@ -15,7 +15,7 @@ from ..core.errors import InvalidId
 from ..core.text import MAX_PASTED
 from ..orm.fields import AnyField, Sql
 from .codec import find_public_ids
-from .paths import PublicField, public_at
+from .notation import PublicField, public_at
 
 
 def _among(column: Any, texts: Iterable[object]) -> Lookup:

@@ -4,22 +4,25 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
-from django.apps import apps
 from django.db.models import Model
 from django.http import Http404
 from django.urls import NoReverseMatch
 from rest_framework import serializers
-from rest_framework.fields import SkipField
+from rest_framework.fields import Field, SkipField
+from rest_framework.generics import GenericAPIView
 
 from ..core.errors import InvalidId
-from ..orm.paths import field_at
-from .paths import public_at, public_field
+from ..orm.columns import id_column
+from ..patches import replacing
+from ..rest_framework.binding import may_hold_ids, relation_in, with_base
+from ..rest_framework.sources import related_model, source_of
+from .notation import public_at, public_field
 
 
-def model_of(view: object) -> Any:
-    """Return the model that a view is about, as far as that can be told without a request."""
-    meta = getattr(getattr(view, "serializer_class", None), "Meta", None)
-    return getattr(getattr(view, "queryset", None), "model", getattr(meta, "model", None))
+@cache
+def install() -> None:
+    Field.bind = replacing(Field.bind, bind, when=may_hold_ids)
+    GenericAPIView.get_object = replacing(GenericAPIView.get_object, get_object, when=has_lookup)
 
 
 def has_lookup(view: Any) -> bool:
@@ -34,10 +37,10 @@ def get_object(original: Callable[..., object], view: Any) -> object:
     def filter_and_decode(queryset: object) -> object:
         rows = filter_queryset(queryset)
         model: Any = getattr(rows, "model", None)
-        public = public_at(model, view.lookup_field)
-        if public and public is not field_at(model, view.lookup_field):
+        column = id_column(model, view.lookup_field)
+        if column and column.is_public and column.gives != "text":
             try:
-                view.kwargs = given | {name: public.decode(given[name])}
+                view.kwargs = given | {name: column.notation.decode(given[name])}
             except InvalidId:
                 raise Http404(f"No {model._meta.object_name} has this public ID.") from None
         return rows
@@ -49,7 +52,7 @@ def get_object(original: Callable[..., object], view: Any) -> object:
         view.kwargs, view.filter_queryset = given, filter_queryset
 
 
-class PublicLinkField(serializers.HyperlinkedRelatedField):  # type: ignore[type-arg]
+class PublicLinkField(serializers.HyperlinkedRelatedField[Any]):
     """A link by public ID. The URL's parameter may be named after that, or be DRF's usual pk."""
 
     def get_url(self, *args: Any, **kwargs: Any) -> str | None:
@@ -64,15 +67,27 @@ class PublicLinkField(serializers.HyperlinkedRelatedField):  # type: ignore[type
         return super().get_object(view_name, view_args, view_kwargs)
 
 
-def hide_generic_key(field: Any, model: Any, name: str) -> None:
-    for generic in model._meta.private_fields:
-        if getattr(generic, "fk_field", None) == name and _has_public_ids():
-            field.get_attribute = partial(_unless_public, field.get_attribute, generic)
+def bind(original: Callable[..., None], field: Any, *args: object, **kwargs: object) -> None:
+    """Keep raw keys out of hyperlinks, and out of a generic relation's object ID."""
+    original(field, *args, **kwargs)
+    if not isinstance(field.parent, serializers.Serializer):
+        return
+    link = relation_in(field)
+    if isinstance(link, serializers.HyperlinkedRelatedField):
+        _link_by_public_id(link)
+    elif link is None:
+        model, path = source_of(field)
+        for generic in model._meta.private_fields if model else ():
+            if getattr(generic, "fk_field", None) == path:
+                field.get_attribute = partial(_unless_public, field.get_attribute, generic)
 
 
-@cache
-def _has_public_ids() -> bool:
-    return any(map(public_field, apps.get_models()))
+def _link_by_public_id(link: Any) -> None:
+    public = public_field(related_model(link))
+    if public and link.lookup_field == "pk" and "lookup_field" not in link._kwargs:
+        link.__class__ = with_base(link.__class__, PublicLinkField)
+        link.lookup_field = public.name
+        link.lookup_url_kwarg = link._kwargs.get("lookup_url_kwarg", public.name)
 
 
 def _unless_public(get_attribute: Callable[[object], object], generic: Any, row: Any) -> object:

@@ -1,7 +1,8 @@
 """Django REST framework support: IDs go out as strings, since JavaScript rounds them as numbers."""
 
-from .fields import SnowflakeCreatedAtField, SnowflakeIdField, SnowflakeRelatedField
+from .fields import SnowflakeCreatedAtField, SnowflakeIdField
 from .pagination import SnowflakeCursorPagination, SnowflakeRangeFilter
+from .relations import SnowflakeRelatedField
 from .serializers import (
     SnowflakeHyperlinkedModelSerializer,
     SnowflakeMetadata,

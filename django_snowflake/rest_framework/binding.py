@@ -6,23 +6,16 @@ no difference whether it was declared, built from the model, or added later.
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 from django.db.models import CompositePrimaryKey
 from rest_framework import serializers
 
-from ..orm.paths import field_at, id_field, id_field_at
-from ..public.paths import PublicField, public_at, public_field
-from ..public.rest_framework import PublicLinkField, hide_generic_key
-from .fields import (
-    CompositeKeyField,
-    IdSlugRelatedField,
-    NumericIdField,
-    OwnPublicIdField,
-    SnowflakeIdField,
-    SnowflakeRelatedField,
-)
-from .sources import can_be_rounded, id_columns, parent_of, sends_strings, source_of
+from ..orm.columns import id_column
+from ..orm.paths import field_at
+from .fields import CompositeKeyField, OwnPublicIdField, SnowflakeIdField, id_class, part_columns
+from .relations import IdSlugRelatedField, KeyRelatedField, SnowflakeRelatedField, key_field
+from .sources import CONTAINERS, related_model, sends_strings, source_of
 
 _SCALARS = (
     serializers.IntegerField,
@@ -35,104 +28,60 @@ _SHARED_ARGUMENTS = serializers.Field.__init__.__kwdefaults__ or {}
 
 
 def may_hold_ids(field: object) -> bool:
-    return isinstance(field, (*_SCALARS, serializers.RelatedField, serializers.ManyRelatedField))
+    return isinstance(field, (*_SCALARS, *CONTAINERS, serializers.RelatedField))
 
 
 def bind(original: Callable[..., None], field: Any, *args: object, **kwargs: object) -> None:
     original(field, *args, **kwargs)
     if not isinstance(field.parent, serializers.Serializer):
         return
-    model, path = source_of(field)
-    if isinstance(field, _SCALARS):
-        if model_field := field_at(model, path):
-            _adapt_scalar(field, model, path, model_field)
-        return
-    relation = getattr(field, "child_relation", field)
-    related = getattr(getattr(relation, "queryset", None), "model", None)
-    if related is None:  # A link with no source, as "url" is, leads to the row itself.
-        related = getattr(field_at(model, path), "related_model", None) if path else model
-    if hasattr(related, "_meta"):
-        _adapt_relation(relation, related)
+    if relation := relation_in(field):
+        _adapt_relation(relation)
+    # What a class of the project's own writes is up to that class.
+    elif isinstance(field, _SCALARS) and type(field).__module__.startswith("rest_framework."):
+        _adapt_scalar(field, *source_of(field))
 
 
-def _adapt_scalar(field: Any, model: Any, path: str, model_field: Any) -> None:
-    if model._meta.private_fields and "__" not in path:
-        hide_generic_key(field, model, path)
-    if not type(field).__module__.startswith("rest_framework."):
-        return  # What a class of the project's own writes is up to that class.
-    is_text = isinstance(field, serializers.CharField)
-    if isinstance(model_field, PublicField):
+def relation_in(field: Any) -> Any:
+    """Return the relation that a field is, or is a list or a dictionary of, or else None."""
+    while isinstance(field, CONTAINERS):
+        field = getattr(field, "child_relation", None) or cast("Any", field).child
+    return field if isinstance(field, serializers.RelatedField) else None
+
+
+def _adapt_scalar(field: Any, model: Any, path: str) -> None:
+    column, is_text = id_column(model, path), isinstance(field, serializers.CharField)
+    if column is None:
+        key = field_at(model, path)
+        parts = part_columns(key) if isinstance(key, CompositePrimaryKey) else ()
+        if any(part and sends_strings(part, field) for part in parts):
+            change_class(field, CompositeKeyField)
+    elif column.gives == "text":
         if not is_text and "__" not in path:
             change_class(field, OwnPublicIdField)
-    elif isinstance(model_field, CompositePrimaryKey):
-        columns = [column for part in model_field.fields if (column := id_field(part))]
-        is_public = any(public_at(part.model, part.name) for part in model_field.fields)
-        if columns and (is_public or _wants_strings(field, *columns)):
-            change_class(field, CompositeKeyField)
-    elif id_columns(model, path) and (id_field_at(model, path) or not model_field.is_relation):
-        if public_at(model, path):
-            change_class(field, SnowflakeIdField)
-        elif not is_text and (kind := _id_class(field, *id_columns(model, path))):
+    elif column.gives in ("key", "any key"):
+        if (column.is_public or not is_text) and (kind := id_class(field, column)):
             # DRF may have been told to write big integers as strings already.
-            change_class(
-                field, SnowflakeIdField if isinstance(field.to_representation(1), str) else kind
-            )
-        field.allow_null |= field.read_only and model_field.null
+            is_string = column.is_public or isinstance(field.to_representation(1), str)
+            change_class(field, SnowflakeIdField if is_string else kind)
+        field.allow_null |= field.read_only and column.field.null
 
 
-def _adapt_relation(field: Any, related: Any) -> None:
-    if isinstance(field, serializers.HyperlinkedRelatedField):
-        _adapt_link(field, related)
+def _adapt_relation(field: Any) -> None:
+    is_slug = isinstance(field, serializers.SlugRelatedField)
+    if not (is_slug or isinstance(field, serializers.PrimaryKeyRelatedField)):
         return
-    if isinstance(field, serializers.SlugRelatedField):
-        path, base = field.slug_field, IdSlugRelatedField
-    elif isinstance(field, serializers.PrimaryKeyRelatedField) and (
-        _has_plain_key(field) or public_at(related, "pk")
-    ):
-        path, base = "pk", SnowflakeRelatedField  # type: ignore[assignment]
-    else:
-        return
-    column = id_field_at(related, path)
-    if not column:
-        return
-    if kind := SnowflakeIdField if public_at(related, path) else _id_class(field, column):
-        field.__class__ = _with_base(field.__class__, base)
-        field.related_model, field.pk_field = related, kind()
-        field.pk_field.parent = field
-        if column.sharded:  # A list of choices would have to read every shard.
-            for each in (field, field.parent):
-                if may_hold_ids(each):
-                    each.style = {"base_template": "input.html"} | each.style
-
-
-def _adapt_link(field: Any, related: Any) -> None:
-    public = public_field(related)
-    if public and field.lookup_field == "pk" and "lookup_field" not in field._kwargs:
-        field.__class__ = _with_base(field.__class__, PublicLinkField)
-        field.lookup_field = public.name
-        field.lookup_url_kwarg = field._kwargs.get("lookup_url_kwarg", public.name)
-
-
-def _has_plain_key(field: Any) -> bool:
-    return field.pk_field is None or type(field.pk_field) is serializers.IntegerField
-
-
-def _id_class(field: Any, *columns: object) -> type[SnowflakeIdField] | None:
-    """Choose the field for IDs that are not public. None if DRF's own is exact already."""
-    if _wants_strings(field, *columns):
-        return SnowflakeIdField
-    return NumericIdField if any(map(can_be_rounded, columns)) else None
-
-
-def _wants_strings(field: Any, *columns: object) -> bool:
-    # The fields that our own serializers build are strings whatever the settings say.
-    while parent_of(field) and field.field_name not in getattr(
-        field.parent, "_declared_fields", ()
-    ):
-        field = field.parent
-        if getattr(field, "_builds_string_ids", False):
-            return True
-    return sends_strings(*columns)
+    model = related_model(field)
+    if model is None:
+        base = IdSlugRelatedField if is_slug else KeyRelatedField
+        field.__class__ = with_base(field.__class__, base)
+    elif (key := key_field(field, model)) is not getattr(field, "pk_field", None):
+        base = IdSlugRelatedField if is_slug else SnowflakeRelatedField
+        field.__class__, field.pk_field = with_base(field.__class__, base), key
+        # A list of choices would have to read every shard.
+        for each in (field, field.parent) if key._column.keys[0].sharded else ():
+            if isinstance(each, serializers.RelatedField | serializers.ManyRelatedField):
+                each.style = {"base_template": "input.html"} | each.style
 
 
 def change_class(field: Any, kind: type) -> None:
@@ -147,7 +96,7 @@ def change_class(field: Any, kind: type) -> None:
 
 
 @cache
-def _with_base(kind: type, base: type) -> type:
+def with_base(kind: type, base: type) -> type:
     """Put our class below one of the project's, whose own methods then still come first."""
     if issubclass(kind, base):
         return kind

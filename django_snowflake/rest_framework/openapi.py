@@ -1,18 +1,21 @@
 """Having drf-spectacular describe IDs as they are sent."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
+from django.db import models
 from drf_spectacular.openapi import AutoSchema
 from rest_framework import serializers
 
-from .. import patches
 from ..core.text import MAX_SAFE_INTEGER
-from ..orm.paths import id_field
-from ..public.paths import PublicField, public_at
-from .fields import SnowflakeIdField, id_schema
-from .output import keeps_numbers
-from .sources import sends_any_strings, sends_strings
+from ..middleware import has_json_middleware
+from ..orm.columns import id_column
+from ..orm.paths import field_at
+from ..patches import replacing
+from .fields import id_schema
+from .relations import string_schema
+from .sources import can_be_rounded, parent_of, sends_strings, source_of
 
 __all__ = ["SnowflakeAutoSchema"]
 
@@ -21,15 +24,22 @@ Original = Callable[..., Any]
 _LARGE_INTEGER = {"type": "string", "pattern": "^-?[0-9]{16,}$"}
 
 
+@cache
+def install() -> None:
+    AutoSchema._map_model_field = replacing(AutoSchema._map_model_field, map_model_field)
+    AutoSchema._map_serializer_field = replacing(
+        AutoSchema._map_serializer_field, map_serializer_field
+    )
+
+
 def map_model_field(
     original: Original, schema: Any, model_field: Any, *args: Any, **kwargs: Any
 ) -> object:
     """Describe a path parameter or a filter, for which there is no serializer."""
-    column = id_field(model_field)
-    if column or isinstance(model_field, PublicField):
-        public = public_at(getattr(model_field, "model", None), model_field.name)
-        if public or getattr(schema, "_describes_string_ids", False) or sends_strings(column):
-            return id_schema(public)
+    column = id_column(getattr(model_field, "model", None), str(getattr(model_field, "name", "")))
+    is_string = column and (isinstance(schema, SnowflakeAutoSchema) or sends_strings(column))
+    if column and is_string and column.gives in ("key", "text", "row"):
+        return id_schema(column)
     return original(schema, model_field, *args, **kwargs)
 
 
@@ -37,20 +47,24 @@ def map_serializer_field(
     original: Original, schema: Any, field: Any, *args: Any, **kwargs: Any
 ) -> object:
     described = original(schema, field, *args, **kwargs)
-    if not described:
-        return described
-    if getattr(field, "_model_is_unknown", False):  # The ID may be of any kind.
-        return {key: value for key, value in described.items() if key != "pattern"}
-    public = getattr(field, "_public", None)
-    has_string_key = type(getattr(field, "pk_field", None)) is SnowflakeIdField
-    if has_string_key or isinstance(public, PublicField):
-        rest = {k: v for k, v in described.items() if k not in ("format", "minimum", "maximum")}
+    if described and (as_string := string_schema(field)):
+        dropped = ("format", "minimum", "maximum", "pattern")
+        rest = {key: value for key, value in described.items() if key not in dropped}
         is_nullable = isinstance(described.get("type"), list)  # As OpenAPI 3.1 writes it.
-        return rest | id_schema(public) | ({"type": ["string", "null"]} if is_nullable else {})
-    is_in_serializer = isinstance(getattr(field, "parent", None), serializers.Serializer)
-    if is_in_serializer and sends_any_strings() and not keeps_numbers(field):
+        return rest | as_string | ({"type": ["string", "null"]} if is_nullable else {})
+    is_in_serializer = isinstance(parent_of(field), serializers.Serializer)
+    if is_in_serializer and _may_be_large(*source_of(field)) and has_json_middleware():
         return _allowing_strings(described)
     return described
+
+
+def _may_be_large(model: Any, path: str) -> bool:
+    """Return False for a field that is known to hold no integer that the middleware would quote."""
+    if column := id_column(model, path):
+        return can_be_rounded(column)
+    field = field_at(model, path)
+    is_big = isinstance(field, models.BigIntegerField) and not isinstance(field, models.AutoField)
+    return field is None or is_big
 
 
 def _allowing_strings(described: Any) -> Any:
@@ -72,8 +86,6 @@ def _allowing_strings(described: Any) -> Any:
 class SnowflakeAutoSchema(AutoSchema):
     """Describes the IDs in paths and filters as strings, whatever the layout and the settings."""
 
-    _describes_string_ids = True
-
     def __init__(self) -> None:
         super().__init__()
-        patches.install("an ID field, with drf-spectacular")
+        install()

@@ -8,13 +8,12 @@ from django.utils.html import format_html, format_html_join
 from django.utils.translation import gettext_lazy as _
 from rest_framework.exceptions import NotFound, ValidationError
 from rest_framework.filters import BaseFilterBackend
-from rest_framework.pagination import Cursor, CursorPagination
+from rest_framework.pagination import CursorPagination
 from rest_framework.request import Request
 from rest_framework.settings import api_settings
 
-from ..orm.paths import field_at, id_field, id_field_at
-from ..public.paths import PublicField, public_at, public_field
-from ..public.rest_framework import model_of
+from ..orm.columns import IdColumn, id_column
+from ..orm.paths import field_at
 from .fields import id_schema, key_of_row, parse
 
 M = TypeVar("M", bound=Model)
@@ -36,21 +35,21 @@ class SnowflakeCursorPagination(CursorPagination):
     def get_ordering(self, request: Request, queryset: Any, view: Any) -> tuple[str, ...]:
         """Make the first term name the column that holds the keys, which the cursor compares."""
         first, *rest = super().get_ordering(request, queryset, view)
-        name = column = first.lstrip("-")
-        field = field_at(queryset.model, name)
-        if not (id_field(field) or public_at(queryset.model, name)):
+        name = compared = first.lstrip("-")
+        column = id_column(queryset.model, name)
+        if column is None or column.gives == "any key":
             return first, *rest
-        if not id_field_at(queryset.model, name):
-            if "__" in name or not (id_field(field) or isinstance(field, PublicField)):
+        if column.gives != "key":
+            if "__" in name or column.gives == "rows":
                 _refuse(request, name, "is not a column of these rows")
-            column = "pk" if isinstance(field, PublicField) else field.attname
+            compared = "pk" if column.gives == "text" else column.field.attname
         # No comparison matches NULL, so such rows would be missing from later pages.
-        if field.null and queryset.filter(**{f"{column}__isnull": True}).exists():
+        if column.field.null and queryset.filter(**{f"{compared}__isnull": True}).exists():
             _refuse(request, name, "is NULL in some rows")
-        return first.removesuffix(name) + column, *rest
+        return first.removesuffix(name) + compared, *rest
 
-    def _public(self) -> PublicField | None:
-        return public_at(self._model, self.ordering[0].lstrip("-"))
+    def _column(self) -> IdColumn | None:
+        return id_column(self._model, self.ordering[0].lstrip("-"))
 
     def _get_position_from_instance(self, instance: Any, ordering: Any) -> str:
         name = ordering[0].lstrip("-")
@@ -60,23 +59,24 @@ class SnowflakeCursorPagination(CursorPagination):
             return str(instance[getattr(field_at(self._model, name), "name", name)])
         if (key := key_of_row(instance, self._model)) is not None:
             return str(key)
-        if (public := public_field(self._model)) and public.name in instance:
-            return str(public.decode(instance[public.name]))
+        if (column := self._column()) and column.text_name in instance:
+            return str(column.notation.decode(instance[column.text_name]))
         raise ImproperlyConfigured("The cursor needs each row's primary key. Add it to values().")
 
-    def encode_cursor(self, cursor: Cursor) -> str:
-        if cursor.position is not None and (public := self._public()):
-            cursor = cursor._replace(position=public.encode(int(cursor.position)))  # type: ignore[arg-type]
+    # DRF's stubs give a position the type int, but it is text.
+    def encode_cursor(self, cursor: Any) -> str:
+        if cursor.position is not None and (column := self._column()) and column.is_public:
+            cursor = cursor._replace(position=column.write(int(cursor.position)))
         return super().encode_cursor(cursor)
 
-    def decode_cursor(self, request: Request) -> Cursor | None:
-        cursor, public = super().decode_cursor(request), self._public()
-        name = self.ordering[0].lstrip("-")
-        by_id = public or name in ("pk", "id") or id_field_at(self._model, name)
+    def decode_cursor(self, request: Request) -> Any:
+        cursor: Any = super().decode_cursor(request)
+        column = self._column()
+        by_id = column or self.ordering[0].lstrip("-") in ("pk", "id")
         if not (cursor and cursor.position is not None and by_id):
             return cursor
         try:
-            return cursor._replace(position=str(parse(cursor.position, public)))  # type: ignore[arg-type]
+            return cursor._replace(position=str(parse(cursor.position, column)))
         except ValidationError:
             raise NotFound(self.invalid_cursor_message) from None
 
@@ -100,11 +100,11 @@ class SnowflakeRangeFilter(BaseFilterBackend):
     def filter_queryset(
         self, request: Request, queryset: QuerySet[M, Row], view: object
     ) -> QuerySet[M, Row]:
-        public = public_at(queryset.model, "pk")
+        column = id_column(queryset.model, "pk")
         for name, lookup, _description in self._parameters:
             if text := request.query_params.get(name):
                 try:
-                    queryset = queryset.filter(**{lookup: parse(text, public, pasted=True)})
+                    queryset = queryset.filter(**{lookup: parse(text, column, pasted=True)})
                 except ValidationError as error:
                     raise ValidationError({name: error.detail}) from None
         return queryset
@@ -123,13 +123,15 @@ class SnowflakeRangeFilter(BaseFilterBackend):
         return format_html('<form>{}<button class="btn">{}</button></form>', inputs, _("Filter"))
 
     def get_schema_operation_parameters(self, view: object) -> list[dict[str, object]]:
+        meta = getattr(getattr(view, "serializer_class", None), "Meta", None)
+        model = getattr(getattr(view, "queryset", None), "model", getattr(meta, "model", None))
         return [
             {
                 "name": name,
                 "in": "query",
                 "required": False,
                 "description": str(description),
-                "schema": id_schema(public_at(model_of(view), "pk")),
+                "schema": id_schema(id_column(model, "pk")),
             }
             for name, _lookup, description in self._parameters
         ]

@@ -11,16 +11,11 @@ from rest_framework.relations import ManyRelatedField
 from rest_framework.settings import api_settings
 
 from ..core.errors import ShardMismatch
-from ..orm.paths import field_at, id_field, id_field_at
-from ..public.paths import public_at
+from ..orm.columns import id_column
+from ..orm.paths import id_field
 from .binding import change_class
-from .fields import (
-    IdSlugRelatedField,
-    NumericIdField,
-    SnowflakeIdField,
-    SnowflakeRelatedField,
-    id_schema,
-)
+from .fields import NumericIdField, SnowflakeIdField
+from .relations import IdSlugRelatedField, SnowflakeRelatedField, string_schema
 
 if TYPE_CHECKING:
     _Base = serializers.ModelSerializer[Any]
@@ -68,24 +63,23 @@ class SnowflakeSerializerMixin(_Base):
         for name, field in fields.items():
             both[name] = field
             source = field.source or name
-            model_field = field_at(self.Meta.model, source)
+            column = id_column(self.Meta.model, source)
             is_number = isinstance(
                 field, serializers.IntegerField | serializers.ReadOnlyField | SnowflakeIdField
             )
-            if is_number and id_field_at(self.Meta.model, source) and model_field.primary_key:
-                if not public_at(self.Meta.model, source):
+            if is_number and column and column.gives == "key" and column.field.primary_key:
+                if not column.is_public:
                     change_class(field, NumericIdField)
                 both[f"{name}_str"] = SnowflakeIdField(source=source, read_only=True)
         return both
 
 
-class SnowflakeModelSerializer(SnowflakeSerializerMixin, serializers.ModelSerializer):  # type: ignore[type-arg]
+class SnowflakeModelSerializer(SnowflakeSerializerMixin, serializers.ModelSerializer[Any]):
     pass
 
 
 class SnowflakeHyperlinkedModelSerializer(
-    SnowflakeSerializerMixin,
-    serializers.HyperlinkedModelSerializer,  # type: ignore[type-arg]
+    SnowflakeSerializerMixin, serializers.HyperlinkedModelSerializer[Any]
 ):
     pass
 
@@ -97,22 +91,11 @@ def install_labels() -> None:
         SimpleMetadata.label_lookup[field_class] = "string"
 
 
-def _is_id_string(field: object) -> bool:
-    field = getattr(field, "pk_field", None) or field
-    return isinstance(field, SnowflakeIdField) and not isinstance(field, NumericIdField)
-
-
-def _schema(field: object) -> dict[str, str]:
-    if getattr(field, "_model_is_unknown", False):  # The ID may be of any kind.
-        return {"type": "string"}
-    return id_schema(getattr(field, "_public", None))
-
-
 class SnowflakeMetadata(SimpleMetadata):
     """Adds the pattern of an ID, and describes a relation to many as a list of them."""
 
     def get_field_info(self, field: Any) -> dict[str, Any]:
         info = super().get_field_info(field)
-        if isinstance(field, ManyRelatedField) and _is_id_string(field.child_relation):
-            return info | {"type": "list", "child": _schema(field.child_relation)}
-        return info | _schema(field) if _is_id_string(field) else info
+        if isinstance(field, ManyRelatedField) and (child := string_schema(field.child_relation)):
+            return info | {"type": "list", "child": child}
+        return info | (string_schema(field) or {})

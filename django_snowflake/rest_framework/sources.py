@@ -1,16 +1,16 @@
-"""Finding the model field that a serializer's field reads, and whether it holds IDs."""
+"""Finding the column that a serializer's field reads, and whether to send its IDs as strings."""
 
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
-from django.apps import apps
-from django.db.models import ForeignObjectRel, ManyToManyField
 from rest_framework import serializers
 
 from .. import conf
 from ..core.layout import bits_of
-from ..orm.fields import IdField
-from ..orm.paths import field_at, id_field, is_generic_id
+from ..orm.columns import IdColumn
+from ..orm.paths import field_at, is_model
+
+CONTAINERS = (serializers.ManyRelatedField, serializers.ListField, serializers.DictField)
 
 
 def parent_of(field: Any) -> Any:
@@ -18,15 +18,15 @@ def parent_of(field: Any) -> Any:
     return getattr(field, "parent", None)
 
 
-def source_of(field: Any, root_model: Any = None) -> tuple[Any, str]:
+def source_of(field: Any) -> tuple[Any, str]:
     """Return the model of a field's serializer, if that is known, and the path that it reads."""
-    if isinstance(field.parent, serializers.ManyRelatedField | serializers.ListField):
+    while isinstance(parent_of(field), CONTAINERS):
         field = field.parent
-    model = _model_of(field.parent, root_model)
+    model = _model_of(parent_of(field))
     return (model, query_path(model, *field.source_attrs)) if model else (None, "")
 
 
-def _model_of(serializer: Any, root_model: Any) -> Any:
+def _model_of(serializer: Any) -> Any:
     """Return a serializer's model. For a plain one that is nested, its source decides."""
     model = getattr(getattr(serializer, "Meta", None), "model", None)
     if hasattr(model, "_meta"):
@@ -35,10 +35,22 @@ def _model_of(serializer: Any, root_model: Any) -> Any:
         return None
     if isinstance(parent_of(serializer), serializers.ListSerializer):
         serializer = serializer.parent
-    if parent_of(serializer) is None:
-        return root_model
-    outer, path = source_of(serializer, root_model)
-    return getattr(field_at(outer, path), "related_model", None) if path else outer
+    return model_at(*source_of(serializer))
+
+
+def model_at(model: Any, path: str) -> Any:
+    """Return the model of the rows that a path gives, or names by their key."""
+    if not path:  # A source of "*", as a link named "url" has, gives the row itself.
+        return model
+    field = field_at(model, path)
+    owner = field.model if getattr(field, "primary_key", False) else None
+    return getattr(field, "related_model", None) or owner
+
+
+def related_model(relation: Any) -> Any:
+    """Return the model that a relation leads to, or None if only its rows can tell."""
+    model = getattr(relation.queryset, "model", None) or model_at(*source_of(relation))
+    return model if is_model(model) else None
 
 
 @lru_cache(maxsize=1024)  # A serializer makes its fields again for each request.
@@ -54,36 +66,22 @@ def query_path(model: Any, *attrs: str) -> str:
     return "__".join(names)
 
 
-@lru_cache(maxsize=1024)
-def id_columns(model: Any, path: str) -> tuple[IdField, ...]:
-    """Return the ID field whose values a path gives. A generic relation can give any model's."""
-    field = field_at(model, path)
-    if isinstance(field, ManyToManyField | ForeignObjectRel):
-        keys = [field.related_model._meta.pk]
-    elif field and is_generic_id(field.model, field.name):
-        keys = [other._meta.pk for other in apps.get_models()]
-    else:
-        keys = [field]
-    return tuple(dict.fromkeys(filter(None, map(id_field, keys))))
-
-
-def can_be_rounded(column: object = None) -> bool:
+def can_be_rounded(column: IdColumn | None) -> bool:
     """Return True if the IDs of a column, or else the project's, can pass 2**53."""
-    layout = getattr(column, "layout", None) or conf.layout()
-    return not bits_of(layout).is_exact_in_javascript
+    keys = column.keys if column else [None]
+    layouts = (getattr(key, "layout", None) or conf.layout() for key in keys)
+    return not all(bits_of(layout).is_exact_in_javascript for layout in layouts)
 
 
-def sends_strings(*columns: object) -> bool:
-    """Return True if DRF's own fields are to send the IDs of these columns as strings."""
+def sends_strings(column: IdColumn | None, field: Any = None) -> bool:
+    """Return True if a field of DRF's own is to send the IDs of this column as strings."""
+    if column and column.is_public:
+        return True
+    # The fields that our own serializers build are strings whatever the settings say.
+    while (parent := parent_of(field)) is not None:
+        if field.field_name in getattr(parent, "_declared_fields", ()):
+            break
+        if getattr(field := parent, "_builds_string_ids", False):
+            return True
     setting = conf.get().drf_string_ids
-    return any(map(can_be_rounded, columns)) if setting is None else setting
-
-
-def sends_any_strings() -> bool:
-    return sends_strings(None, *_columns_with_their_own_layout())
-
-
-@cache
-def _columns_with_their_own_layout() -> list[object]:
-    fields = (field for model in apps.get_models() for field in model._meta.local_fields)
-    return [field for field in fields if getattr(field, "_own_layout", None)]
+    return can_be_rounded(column) if setting is None else setting

@@ -18,7 +18,7 @@ def edits_shard(form: Any) -> bool:
     return is_sharded(form.instance)
 
 
-def post_clean(original: Callable[..., None], form: forms.ModelForm) -> None:  # type: ignore[type-arg]
+def post_clean(original: Callable[..., None], form: "forms.ModelForm[Any]") -> None:
     """Check the form's links too, which a model's own validation never sees."""
     original(form)
     if not form.errors:

@@ -12,8 +12,8 @@ from django.db.models.query import ModelIterable
 from django.db.models.sql import Query
 
 from ..core.errors import ShardError
+from ..orm.columns import Notation
 from ..orm.paths import field_at
-from ..public.paths import PublicField
 from .guards import home, named_shards
 from .keys import databases, names_shard, shard_in, shard_map
 from .query import ShardedQuery, query_shards
@@ -118,7 +118,7 @@ class ShardedQuerySet(QuerySet[M]):
 
     def in_bulk(self, id_list: Any = None, *, field_name: str = "pk") -> dict[Any, M]:
         field = field_at(self.model, field_name)
-        if id_list is not None and isinstance(field, PublicField):
+        if id_list is not None and isinstance(field, Notation):
             id_list = list(id_list)
             parts = self.filter(**{f"{field_name}__in": id_list}).per_database()
             found_in = (QuerySet.in_bulk(p, id_list, field_name=field_name) for p in parts)

@@ -80,6 +80,7 @@ def test_no_library_is_imported_only_to_be_adapted(site):
 
 def test_strawberry_gives_a_generic_relations_object_id_the_type_id(site):
     change(site, early=True)
+    site.settings(INSTALLED_APPS=[*site.setting("INSTALLED_APPS"), "strawberry_django"])
 
     def schema():
         import strawberry

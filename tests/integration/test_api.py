@@ -106,7 +106,7 @@ def test_openapi():
         in_path["schema"],
     ):
         assert described.items() >= STRING.items()
-    assert body["views"]["type"] == "integer"
+    assert body["views"]["oneOf"][0] == {"type": "integer"}  # The middleware quotes a large one.
     assert "description" not in schema["components"]["schemas"]["Post"]
 
 

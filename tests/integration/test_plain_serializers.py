@@ -5,6 +5,10 @@ from copy import deepcopy
 from decimal import Decimal
 
 import pytest
+from django.contrib.auth.models import Permission
+from django.contrib.contenttypes.models import ContentType
+from django.http import HttpResponse
+from django.test import RequestFactory
 from drf_spectacular.generators import SchemaGenerator
 from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.settings import patched_settings
@@ -12,7 +16,9 @@ from jsonschema import validate
 from rest_framework import routers, serializers, viewsets
 from rest_framework.renderers import JSONRenderer
 
+from django_snowflake.middleware import SnowflakeJSONMiddleware, has_json_middleware
 from django_snowflake.rest_framework import SnowflakeModelSerializer
+from tests.publicapp.models import Story, Writer
 from tests.testapp.models import (
     Account,
     Author,
@@ -69,7 +75,7 @@ def every_kind_of_field(base=serializers.ModelSerializer):
             return row.post_id
 
         def get_listed(self, row) -> list[int]:
-            return row.post.tags.values_list("id", flat=True)
+            return list(row.post.tags.values_list("id", flat=True))
 
         def get_small(self, row) -> int:
             return 7
@@ -77,20 +83,24 @@ def every_kind_of_field(base=serializers.ModelSerializer):
     return Every
 
 
-def expected(kind):
+def expected(kind, others=int):
     post, tags = kind(ID + 1), [kind(ID + 2)]
-    return dict.fromkeys(["post", "declared", "column", "integer", "slug", "method"], post) | {
+    return dict.fromkeys(["post", "declared", "column", "integer", "slug"], post) | {
         "id": kind(ID + 3),
         "tags": tags,
-        "listed": tags,
+        "method": others(ID + 1),
+        "listed": [others(ID + 2)],
         "small": 7,
-        "nested": {"id": post, "views": LARGE},
-        "views": LARGE,
+        "nested": {"id": post, "views": others(LARGE)},
+        "views": others(LARGE),
     }
 
 
 def on_the_wire(serializer):
-    return json.loads(JSONRenderer().render(serializer.data))
+    response = HttpResponse(JSONRenderer().render(serializer.data), "application/json")
+    if has_json_middleware():
+        response = SnowflakeJSONMiddleware(lambda request: response)(RequestFactory().get("/"))
+    return json.loads(response.content)
 
 
 @pytest.mark.parametrize("base", [serializers.ModelSerializer, SnowflakeModelSerializer])
@@ -109,19 +119,21 @@ def test_every_kind_of_field_sends_a_string(comment, base):
 )
 def test_the_schema_says_what_the_wire_carries(comment, settings, options, kind):
     settings.SNOWFLAKE = settings.SNOWFLAKE | options
+    if kind is int:
+        settings.MIDDLEWARE = []
     body = {"queryset": Comment.objects.all(), "serializer_class": every_kind_of_field()}
     router = routers.SimpleRouter()
     router.register("c", type("Set", (viewsets.ModelViewSet,), body | {"schema": AutoSchema()}))
     with patched_settings({"OAS_VERSION": "3.1.0"}):
         schema = SchemaGenerator(patterns=router.urls).get_schema(public=True)
     sent = on_the_wire(every_kind_of_field()(comment))
-    assert sent == expected(kind)
+    assert sent == expected(kind, kind)
     validate(sent, schema | {"$ref": "#/components/schemas/Every"})
     fields = schema["components"]["schemas"]["Every"]["properties"]
     (in_path,) = schema["paths"]["/c/{id}/"]["get"]["parameters"]
     described = [in_path["schema"], *(fields[name] for name in ("id", "post", "column", "slug"))]
     assert {each["type"] for each in described} == {"string" if kind is str else "integer"}
-    assert fields["views"]["type"] == "integer"
+    assert ("oneOf" in fields["views"], "oneOf" in fields["method"]) == (kind is str,) * 2
 
 
 def test_js53_keeps_numbers_but_not_for_another_systems_ids(settings):
@@ -139,24 +151,73 @@ def test_counters_and_ordinary_columns_stay_as_they_are(comment):
     assert serializer(Post, ["bookmark_set"])(comment.post).data == {"bookmark_set": [LARGE]}
     options = {"large": [LARGE]}
     assert serializer(Account, ["options"])(Account(options=options)).data == {"options": options}
-    for rows in (Post.objects.all(), [comment.post]):
-        assert Brief(rows, many=True).data == [{"id": str(ID + 1), "views": LARGE}]
 
 
-def test_what_a_serializer_adds_by_itself(comment):
-    mine = {"ids": {ID}, "flag": True}
-
+def test_an_integer_of_unknown_origin_is_left_to_the_middleware(comment):
     class Adding(serializer(Comment, [])):
         def to_representation(self, row):
-            return {"mine": mine, "other": Brief(row.post).data, "post": row.post_id}
+            other = Brief(row.post).data
+            other["added"] = row.pk
+            return {"lazy": (id_ for id_ in [ID]), "other": other, "post": row.post_id}
 
-    assert Adding(comment).data == {
-        "mine": {"ids": [str(ID)], "flag": True},
-        "other": {"id": str(ID + 1), "views": LARGE},
+    assert Adding(comment).data["post"] == ID + 1
+    assert on_the_wire(Adding(comment)) == {
+        "lazy": [str(ID)],
+        "other": {"id": str(ID + 1), "views": str(LARGE), "added": str(ID + 3)},
         "post": str(ID + 1),
     }
-    assert mine["ids"] == {ID}
-    assert Brief({"id": ID, "views": 1}).data == {"id": str(ID), "views": 1}
+
+
+def scoped(model, kind=serializers.PrimaryKeyRelatedField, **options):
+    """A relation whose model only get_queryset() knows."""
+    return type("Scoped", (kind,), {"get_queryset": lambda self: model.objects.all()})(**options)
+
+
+def plain(**fields):
+    return type("Plain", (serializers.Serializer,), fields)
+
+
+RELATIONS = {
+    "queryset": lambda model: serializers.PrimaryKeyRelatedField(queryset=model.objects.all()),
+    "get_queryset": scoped,
+    "slug": lambda model: scoped(model, serializers.SlugRelatedField, slug_field="id"),
+}
+CONTAINERS = {
+    "alone": (lambda field: field, lambda value: value),
+    "list": (lambda field: serializers.ListField(child=field), lambda value: [value]),
+    "lists in a dict": (
+        lambda field: serializers.DictField(child=serializers.ListField(child=field)),
+        lambda value: {"a": [value]},
+    ),
+}
+
+
+@pytest.mark.parametrize("relation", RELATIONS)
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_a_relation_in_a_plain_serializer(comment, relation, container):
+    around_field, around = CONTAINERS[container]
+    Post.objects.create(id=ID)
+    story, counted = Story.objects.create(), Bookmark.objects.create(post=comment.post)
+    for row, sent, refused in [
+        (comment.post, str(ID + 1), ID),  # JavaScript rounds the one to the other.
+        (story, story.public_id, str(story.pk)),
+        (counted, counted.pk, counted.pk + 1),
+    ]:
+        kind = plain(value=around_field(RELATIONS[relation](type(row))))
+        assert kind({"value": around(row)}).data == {"value": around(sent)}
+        incoming = kind(data={"value": around(sent)})
+        assert incoming.is_valid(), incoming.errors
+        assert incoming.validated_data == {"value": around(row)}
+        assert not kind(data={"value": around(refused)}).is_valid()
+
+
+def test_such_a_relation_fetches_no_row_to_write_its_key(django_assert_num_queries):
+    story, right = Story.objects.create(writer=Writer.objects.create()), Permission.objects.first()
+    story, expected_id = Story.objects.get(), story.writer.public_id
+    with django_assert_num_queries(0):
+        assert plain(writer=scoped(Writer))(story).data == {"writer": expected_id}
+        sent = plain(content_type=scoped(ContentType))(right).data
+    assert sent == {"content_type": right.content_type_id}
 
 
 def test_a_field_keeps_its_own_methods_and_options(comment):
@@ -199,11 +260,11 @@ def test_every_kind_of_field_refuses_a_rounded_id():
         Tag.objects.create(id=id_, name=str(id_))
         Order.objects.create(public_id=id_)
         Photo.objects.create(id=id_)
-    scoped = serializers.PrimaryKeyRelatedField(queryset=Author.objects.filter(id=ID))
+    own = serializers.PrimaryKeyRelatedField(queryset=Author.objects.filter(id=ID))
     for kind, data in [
         (serializer(Post, ["tags"]), {"tags": [ID]}),
-        (serializer(Post, ["author"], author=scoped), {"author": ID}),
-        (type("Plain", (serializers.Serializer,), {"author": scoped}), {"author": ID}),
+        (serializer(Post, ["author"], author=own), {"author": ID}),
+        (plain(author=own), {"author": ID}),
         (serializer(Post, ["author_id"], author_id=serializers.IntegerField()), {"author_id": ID}),
         (serializer(Post, ["author"], SnowflakeModelSerializer), {"author": ID}),
         (serializer(Bookmark, ["order"]), {"order": ID}),
@@ -227,4 +288,4 @@ def test_a_serializer_that_reads_its_fields_before_it_is_initialized(base):
             assert "id" in self.fields
             super().__init__(*args, **kwargs)
 
-    assert Early(Post(id=2**60)).data == {"id": str(2**60)}
+    assert on_the_wire(Early(Post(id=2**60))) == {"id": str(2**60)}

@@ -2,6 +2,7 @@
 
 from importlib import import_module
 from io import StringIO
+from pkgutil import resolve_name
 from types import SimpleNamespace
 
 import pytest
@@ -16,7 +17,7 @@ from django.test.utils import isolate_apps
 from model_bakery import baker
 from ninja import ModelSchema
 
-from django_snowflake import InvalidId, patches
+from django_snowflake import InvalidId
 from django_snowflake.fields import SnowflakeField
 from django_snowflake.postgres import NextId
 from django_snowflake.public import PublicIdField
@@ -217,17 +218,25 @@ class Foreign:
 
 
 @pytest.mark.parametrize(
-    ("module", "test"),
+    "test",
     [
-        (module, test)
-        for modules in patches.PATCHES.values()
-        for module, methods in modules.items()
-        for *_, test in methods
-        if test
+        "orm.inserts:has_id_field",
+        "public.fields:has_public_key",
+        "public.fields:leads_to_public",
+        "public.forms:has_public_key",
+        "public.forms:public_id_of",
+        "public.queries:combines_public_ids",
+        "public.rest_framework:has_lookup",
+        "rest_framework.binding:may_hold_ids",
+        "sharding.fixtures:has_shards",
+        "sharding.forms:edits_shard",
+        "sharding.forms:leads_to_shard",
+        "sharding.query:is_routed",
+        "sharding.routers:validates_shard",
     ],
 )
-def test_each_patch_passes_on_a_foreign_object(module, test):
-    assert not getattr(import_module(f"django_snowflake.{module}"), test)(Foreign())
+def test_each_patch_passes_on_a_foreign_object(test):
+    assert not resolve_name(f"django_snowflake.{test}")(Foreign())
 
 
 @pytest.mark.parametrize("name", ["map_model_field", "map_serializer_field"])

@@ -7,16 +7,14 @@ from types import FunctionType
 
 import pytest
 
-from django_snowflake import patches
 from tests.support import sharded
 from tests.support.docs import ROOT
 from tests.support.remote import app
 from tests.support.site import sqlite
 
 KEY, PUBLIC = "an ID field", "a public ID"
-SCHEMA = f"{KEY}, with drf-spectacular"
 KEY_DRF, PUBLIC_DRF = f"{KEY}, with DRF", f"{PUBLIC}, with DRF"
-PACKAGES = ("django.", "rest_framework", "drf_spectacular")
+PACKAGES = ("django.", "rest_framework", "drf_spectacular", "strawberry")
 
 
 def documented(*causes):
@@ -25,10 +23,12 @@ def documented(*causes):
         r"^\| (.+?) \| (`.+?) \|", page.partition("## Patches")[2].split("##")[0], re.M
     )
     return sorted(
-        name
-        for cause, names in rows
-        if cause.strip("`") in causes
-        for name in re.findall(r"`(\w+\.\w+)`", names)
+        {
+            name
+            for cause, names in rows
+            if not causes or cause.strip("`") in causes
+            for name in re.findall(r"`(\w+\.\w+)`", names)
+        }
     )
 
 
@@ -39,11 +39,11 @@ def is_ours(function):
 def replaced():
     """Every attribute of Django's and DRF's classes whose code is in our package."""
     found = set()
-    for listed in (each for cause in patches.PATCHES.values() for each in cause.values()):
-        for path, *_ in listed:
-            import_module(path.partition(":")[0])
     modules = [m for name, m in sys.modules.items() if name.startswith(PACKAGES)]
     for module in modules:
+        for name, value in vars(module).items():
+            if type(value) is FunctionType and is_ours(value):
+                found.add(f"{module.__name__.rpartition('.')[2]}.{name}")
         classes = (value for value in vars(module).values() if issubclass(type(value), type))
         for owner in (each for each in classes if each.__module__ == module.__name__):
             for name, value in vars(owner).items():
@@ -56,10 +56,10 @@ def replaced():
 @pytest.mark.parametrize(
     ("part", "settings", "causes", "most"),
     [
-        ("plain", {}, [], 0),
-        ("plain", {"DRF_STRING_IDS": True}, [KEY_DRF, SCHEMA], 4),
-        ("post", {}, [KEY, KEY_DRF, SCHEMA], 6),
-        ("public", {}, [KEY, KEY_DRF, SCHEMA, PUBLIC, PUBLIC_DRF], 15),
+        ("plain", {}, ["nothing"], 0),
+        ("plain", {"DRF_STRING_IDS": True}, [KEY_DRF], 1),
+        ("post", {}, [KEY, KEY_DRF], 3),
+        ("public", {}, [KEY, KEY_DRF, PUBLIC, PUBLIC_DRF], 12),
     ],
 )
 def test_the_table_in_the_manual(site, part, settings, causes, most):
@@ -72,19 +72,20 @@ def test_the_table_in_the_manual(site, part, settings, causes, most):
 
 def test_the_table_for_a_project_with_everything(site):
     sharded.set_up(site, sqlite(site.folder / "e"), sqlite(site.folder / "w"))
-    site.settings(INSTALLED_APPS=[*site.setting("INSTALLED_APPS"), "drf_spectacular"])
-    assert site.process()(replaced) == documented(*patches.PATCHES)
+    adapted = ["django_filters", "drf_spectacular", "strawberry_django"]
+    site.settings(INSTALLED_APPS=[*site.setting("INSTALLED_APPS"), *adapted])
+    assert site.process()(replaced) == documented()
 
 
 @pytest.mark.parametrize(
     "first",
     ["rest_framework.generics", "django_snowflake.rest_framework", "drf_spectacular.openapi"],
 )
-def test_drf_is_not_imported_unasked_and_sends_strings_once_it_is(site, first):
+def test_drf_sends_strings_without_being_an_app_and_with_no_import_hook(site, first):
     site.migrate()
 
     def scenario():
-        was_imported = "rest_framework" in sys.modules
+        hooks = [each for each in sys.meta_path if "snowflake" in getattr(each, "__module__", "")]
         import_module(first)
         from rest_framework import serializers
 
@@ -92,9 +93,9 @@ def test_drf_is_not_imported_unasked_and_sends_strings_once_it_is(site, first):
             class Meta:
                 model, fields = app.Post, ["id"]
 
-        return was_imported, Serializer(app.Post(id=2**60)).data["id"]
+        return hooks, Serializer(app.Post(id=2**60)).data["id"]
 
-    assert site.process(NEW_INTERPRETER="1")(scenario) == [False, str(2**60)]
+    assert site.process(NEW_INTERPRETER="1")(scenario) == [[], str(2**60)]
 
 
 def test_a_later_django_may_pass_other_arguments_for_a_model_of_its_own(site):

@@ -49,7 +49,8 @@ def test_django_ninja(api):
 
 
 @pytest.mark.slow
-def test_strawberry_django_needs_no_set_up(api, site):
+def test_strawberry_django(api, site):
+    site.settings(INSTALLED_APPS=[*site.setting("INSTALLED_APPS"), "strawberry_django"])
     site.install("app/graphql.py", "strawberry_schema")
     id_ = api(lambda: str(kept.id_))
 

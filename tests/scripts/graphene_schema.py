@@ -6,7 +6,9 @@ import django
 from django.conf import settings
 from django.db import models
 
-settings.configure(INSTALLED_APPS=["django_snowflake"], SNOWFLAKE={"PUBLIC_ID_KEYS": "k" * 32})
+settings.configure(
+    INSTALLED_APPS=["django_snowflake", "graphene_django"], SNOWFLAKE={"PUBLIC_ID_KEYS": "k" * 32}
+)
 django.setup()
 
 

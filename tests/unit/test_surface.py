@@ -5,6 +5,7 @@ import pkgutil
 import re
 import subprocess
 import sys
+import tomllib
 from importlib import import_module
 from json import JSONEncoder
 from pathlib import Path
@@ -29,7 +30,9 @@ REFERENCE = ROOT / "docs/reference"
 
 def public():
     found = pkgutil.walk_packages(django_snowflake.__path__, "django_snowflake.")
-    for module in map(import_module, ["django_snowflake", *(each.name for each in found)]):
+    # graphene-django cannot share an environment with strawberry, and drf-yasg is not always there.
+    names = (each.name for each in found if not each.name.endswith((".graphene", ".yasg")))
+    for module in map(import_module, ["django_snowflake", *names]):
         for name in getattr(module, "__all__", ()):
             yield module.__name__, name, getattr(module, name)
 
@@ -94,3 +97,10 @@ def test_every_path_that_django_can_write_into_a_migration_is_pinned():
         or (isinstance(value, type) and issubclass(value, Operation | QuerySet | JSONEncoder))
     ]
     assert set(map(written_path, values)) - set(pinned) == set()
+
+
+def test_the_layers_in_the_manual_are_those_that_are_enforced():
+    linter = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]
+    table = (ROOT / "docs/architecture.md").read_text().split("|---|---|\n")[1].split("\n\n")[0]
+    documented = [re.findall(r"\w+", row.split("|")[1]) for row in table.splitlines()]
+    assert documented == [re.findall(r"\w+", layer) for layer in linter["contracts"][0]["layers"]]

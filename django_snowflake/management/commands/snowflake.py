@@ -11,7 +11,7 @@ from ... import conf
 from ...core.errors import InvalidId
 from ...core.layout import PRESETS, bits_of, decode_dated
 from ...core.text import is_blank
-from ...public.paths import pasted_key
+from ...orm.columns import widest_notation
 from ...runtime import MAX_BATCH, next_ids
 from ...workers import layout_change
 from ..base import ActionCommand, AddAction, printable, timestamp
@@ -88,10 +88,10 @@ class Command(ActionCommand):
             raise CommandError("Give IDs as arguments, or pipe them in, one on each line.")
         # "%.0s" takes the shard and prints nothing.
         line = "%-19s  %-24s  %-6s  " + ("%-8s  %s" if chosen.shard_bits else "%s%.0s")
-        decoded = refused = 0
+        notation, decoded, refused = widest_notation(), 0, 0
         for place, text in _texts_to_decode(ids or ["-"], stdin):
             try:
-                parts = decode_dated(chosen, pasted_key(text))
+                parts = decode_dated(chosen, notation.decode_any(text))
             except InvalidId as error:
                 self.stderr.write(f"{place}: {printable(error)}")
                 refused += 1
