@@ -14,6 +14,7 @@ from django.core.signals import setting_changed
 from django.dispatch import receiver
 
 from . import conf
+from .core.errors import SnowflakeError
 from .core.forks import PerProcess
 from .core.generator import Block, Generator, Mode, NotYet, Source, fast_path, retry_until_ready
 from .core.layout import DecodedId, Layout, as_layout
@@ -147,7 +148,7 @@ def next_id_or(stand_in: Callable[[], T]) -> Callable[[], int | T]:
 def prepare(*, may_write: bool = True) -> None:
     """Get a lease ready before a transaction begins, which may hold the last free connection."""
     # An error is left for the call that needs an ID, if there is one.
-    with suppress(Exception):
+    with suppress(SnowflakeError, ImproperlyConfigured):
         _current().prepare(may_write=may_write)
 
 

@@ -1,6 +1,7 @@
 """The connections for our own tables, on which no router or transaction of the project's applies.
 
 Normally each operation opens a private one. Where there is none to spare, a caller lends its own.
+That has nothing to do with a borrower, which is a process that shares a worker ID.
 """
 
 import asyncio
@@ -93,7 +94,7 @@ class Database:
             yield self.session_class(cursor, self._timeout)
 
     @contextmanager
-    def lent(self, *, may_connect: bool) -> Iterator[Self | None]:
+    def lent(self, *, may_connect: bool, timeout: float | None = None) -> Iterator[Self | None]:
         """Give a copy whose sessions use the caller's own connection, or None if that is not free.
 
         With `may_connect` it is opened if need be, as from Django's pool, and then closed again.
@@ -108,7 +109,8 @@ class Database:
                 stack.callback(own.close)
                 own.ensure_connection()
             lent = copy(self)
-            lent._lent_cursor = stack.enter_context(self._callers_cursor())
+            lent._timeout = min(self._timeout, timeout or self._timeout)
+            lent._lent_cursor = stack.enter_context(lent._callers_cursor())
             yield lent if lent._lent_cursor else None
 
     def _new_wrapper(self) -> BaseDatabaseWrapper:
@@ -129,8 +131,8 @@ class Database:
         own = db.connections[self.alias]
         is_own = vars(own).get("snowflake_origin") == _origin(self._settings)
         # A thread that shares the connection could begin a transaction between two statements.
-        is_free = not (own.allow_thread_sharing or on_event_loop() or self.vendor == "sqlite")
-        if own.connection is None or not (is_own and is_free):
+        is_free = not (own.allow_thread_sharing or on_event_loop())
+        if not (hasattr(own.connection, "fileno") and is_own and is_free):
             yield None
             return
         # A wrapper of our own keeps the statements from the project's query log and its hooks.
@@ -139,6 +141,7 @@ class Database:
         try:
             with (
                 wrapper.wrap_database_errors,
+                own.execute_wrapper(_refuse_query),
                 read_timeout(wrapper, self._timeout + 1),  # The server's own limit comes first.
                 self.session_class.lent_cursor(wrapper, self._timeout) as cursor,
             ):
@@ -159,6 +162,13 @@ class Database:
             advice = kind.value.format(one_line(error), command=command)
             exception = _EXCEPTIONS.get(kind, WorkerUnavailable)
             raise exception(f"The database {self.alias!r} {advice}") from error
+
+
+def _refuse_query(*args: object) -> None:
+    # It would commit by itself, even inside atomic().
+    raise db.ProgrammingError(
+        "A signal handler cannot use this connection now, since it is taking a lease. Try again."
+    )
 
 
 def _origin(settings: Settings) -> list[object]:

@@ -5,10 +5,11 @@ from collections.abc import Callable
 
 from django import db
 
-from ..core.errors import WorkerUnavailable
+from ..core.errors import SnowflakeError
 from .connections import Database, on_event_loop
 
-REST_FACTOR = 10  # After a failure, callers are spared for this many times as long as it took.
+REST_FACTOR = 10  # After a failure, no caller tries again for this many times as long as it took.
+RETRY_TIMEOUT = 0.25  # Those who then try may be requests that need no ID, so they wait little.
 
 
 class Lender:
@@ -23,20 +24,21 @@ class Lender:
         if began < self._resting_until:
             return False
         try:
-            with self._database.lent(may_connect=may_connect) as lent:
+            timeout = RETRY_TIMEOUT if self._error else None
+            with self._database.lent(may_connect=may_connect, timeout=timeout) as lent:
                 if lent is None:
                     return False
                 work(lent)
-        except Exception as error:  # It is reported to whoever then gets no ID.
+        except SnowflakeError as error:  # It is reported to whoever then gets no ID.
             ended = self._monotonic()
             self._resting_until = ended + REST_FACTOR * (ended - began)
-            self._error = str(error) if isinstance(error, WorkerUnavailable) else repr(error)
+            self._error = str(error)
             return False
         self._error = ""
         return True
 
     def explain(self, function: str) -> str:
-        """Say why the caller's connection has not helped, where no other could be had."""
+        """Say why the caller's own connection could not stand in for a private one."""
         if in_transaction():
             return (
                 " This call is inside a transaction, so it needs a second connection, which the "
@@ -45,7 +47,7 @@ class Lender:
             )
         if on_event_loop():
             return f" On an event loop, call {function} through sync_to_async()."
-        return self._error and f" The caller's own connection was tried too. {self._error}"
+        return self._error and f" This thread's Django connection failed too: {self._error}"
 
 
 def in_transaction() -> bool:

@@ -10,7 +10,7 @@ from django.db.backends.utils import CursorWrapper
 
 from .session import ErrorKind, Session, Settings
 
-IN_TRANSACTION = 1568
+_BUSY = (1568, 2014)  # The connection is in a transaction, or in the middle of a result.
 # What our statements change in a session. A server may lack some of these.
 _CHANGED_VARIABLES = (
     "information_schema_stats_expiry",
@@ -106,11 +106,12 @@ def _show(cursor: CursorWrapper, kind: str, *names: str) -> dict[str, str]:
 
 
 def _is_at_rest(cursor: CursorWrapper) -> bool:
-    """Return True unless raw SQL has begun a transaction, or has chosen another database."""
+    """Return True unless raw SQL has left the connection busy, or in another database."""
     try:
-        cursor.execute("SET TRANSACTION READ WRITE")  # Only MariaDB has @@in_transaction.
+        # This fails inside a transaction. MySQL has no variable that tells of one.
+        cursor.execute("SET TRANSACTION READ WRITE")
     except db.DatabaseError as error:
-        if error.args[0] != IN_TRANSACTION:
+        if error.args[0] not in _BUSY:
             raise
         return False
     cursor.execute("SELECT DATABASE()")

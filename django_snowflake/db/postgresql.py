@@ -87,7 +87,8 @@ class PostgreSQLSession(Session):
         if is_in_use or driver.info.transaction_status != _IDLE:
             yield None
             return
-        # atomic() only turns autocommit off. Its transaction begins with its first query.
+        # atomic() only turns autocommit off, and its transaction begins with its first query. So
+        # until then, autocommit can be turned on without committing anything of the caller's.
         autocommit, driver.autocommit = driver.autocommit, True
         try:
             # Only a cursor that binds its parameters itself can send several statements at once.
@@ -99,7 +100,8 @@ class PostgreSQLSession(Session):
             with CursorWrapper(cursor, wrapper) as lent:
                 yield lent
         finally:
-            driver.autocommit = autocommit
+            if driver.info.transaction_status == _IDLE:  # Otherwise the connection gets closed.
+                driver.autocommit = autocommit
 
     @staticmethod
     def is_intact(own: BaseDatabaseWrapper) -> bool:
@@ -191,3 +193,5 @@ class PostgreSQLSession(Session):
         if cursor.db.Database.__name__ == "psycopg":  # psycopg2 is at the last result already.
             while cursor.nextset():
                 pass
+        if cursor.db.connection.info.transaction_status != _IDLE:
+            raise OperationalError("a forked child has a transaction open on this connection")

@@ -2,16 +2,18 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from django.apps import apps
+from django.core.exceptions import ImproperlyConfigured
 from django.core.signals import request_started
 from django.db import models
 from django.dispatch import receiver
 from django.utils.translation import gettext_lazy as _
 
 from .. import conf, runtime
+from ..core.errors import SnowflakeError
 from ..core.forks import PerProcess
 from ..db.connections import only_in_memory
 from ..orm.early import EarlyIdField, LazyId
@@ -25,7 +27,9 @@ MAX_NAME = 200
 
 _supplies: PerProcess[dict[str, Supply]] = PerProcess(dict)
 _fetchers: PerProcess[dict[str, Fetcher]] = PerProcess(dict)
-_unread_sequences = PerProcess(fields_by_sequence)
+_declared_sequences = cache(fields_by_sequence)
+# The sequences whose tables could not be read. They hold up no further request.
+_unreadable: PerProcess[set[str]] = PerProcess(set)
 _not_forked = _supplies.flag
 
 _counting = PerProcess(threading.RLock)
@@ -96,17 +100,15 @@ def _prepare_for_request(**kwargs: object) -> None:
     """Have numbers in hand before a transaction begins, which may hold the last connection."""
     if not runtime.is_write_request(**kwargs) or memory.under_test():
         return
-    supplies = _supplies.get()
-    # An error is left for the call that needs a ticket, if there is one.
-    with suppress(Exception):
-        for name, fields in list(_unread_sequences.get().items()):
+    supplies, unreadable = _supplies.get(), _unreadable.get()
+    for name, fields in _declared_sequences().items():
+        if not (name in supplies or name in unreadable or only_in_memory()):
             try:
-                if name not in supplies and not only_in_memory():
-                    supplies.setdefault(name, _new_supply(name, highest(fields)))
-            finally:  # A database that is down holds up no further request.
-                _unread_sequences.get().pop(name, None)
-        for supply in list(supplies.values()):
-            supply.prepare()
+                supplies.setdefault(name, _new_supply(name, highest(fields)))
+            except (SnowflakeError, ImproperlyConfigured):
+                unreadable.add(name)  # The error is left for a call that needs a ticket.
+    for supply in list(supplies.values()):
+        supply.prepare()
 
 
 def _drop() -> None:

@@ -25,6 +25,7 @@ from .server import ListChanged, Server
 logger = logging.getLogger("django_snowflake")
 
 FIRST_BLOCK = 8
+SCARCE_BLOCK = 1000  # With no connection to spare, a block has to last for a whole transaction.
 BLOCK_SECONDS = 4  # A block that lasts less is followed by a larger one.
 REST_SECONDS = 5  # A server that failed is passed over for this long,
 RETRY_SECONDS = 0.1  # or this long, if somebody is waiting and there is no other.
@@ -128,7 +129,7 @@ class Supply:
 
     def _fetch_on_caller(self, wanted: int) -> bool:
         """Use the caller's own connection to a server that has none to spare for the thread."""
-        size = min(max(self._size, wanted), self._cap)
+        size = min(max(self._size, wanted, SCARCE_BLOCK), self._cap)
         return any(
             fetcher.lender.run(partial(fetcher.fetch_block, self, size), may_connect=True)
             for fetcher in self._turns

@@ -46,7 +46,7 @@ class Heartbeat:
         self.failure: Failure | None = None
         self.asked_at: float | None = None  # When a caller or a request last asked for a window.
         self.waiting_since: float | None = None  # Since when callers have found no window.
-        self.is_needed = False  # Whether anybody has asked for an ID itself.
+        self.is_needed = False  # Whether an ID has been asked for, and not just a request begun.
         self.is_acquiring = False
         self._lease, self._config = lease, lease.config
         self._monotonic = lease.host.monotonic
@@ -54,7 +54,7 @@ class Heartbeat:
         # Steps must not cross. Nobody waits for this lock, so a signal handler cannot hang on it.
         self._turn = threading.Lock()
         self._due_at = -math.inf  # After a caller's step, the thread's next one can wait.
-        self._has_held_up_request = False
+        self._has_held_up_request = False  # After one timeout, no request waits until a success.
         self._on_idle = on_idle
         self._is_stopping = False
         self._release_after: int | None = None
@@ -104,26 +104,29 @@ class Heartbeat:
                 return
             time.sleep(POLL_SECONDS)
 
-    def catch_up(self) -> None:
+    def catch_up(self, *, may_connect: bool = False) -> None:
         """Renew a lease that is half over, since the thread may have died or be refused."""
         if self.lacks_connection:
-            self._step_on_caller()
+            self._step_on_caller(may_connect=may_connect)
         self.thread.start()
 
     def _ask(self, ticks: int, *, is_request: bool) -> bool:
-        """Have a step taken. Return True if the caller's connection could serve for it."""
+        """Take a step on the caller's connection and return True, or leave it to the thread."""
         lease = self._lease
         is_first_to_ask = not lease.ticks_wanted
         lease.ticks_wanted = lease.ticks_wanted or ticks
         may_lend = self.lacks_connection or (lease.borrower and not (is_request and self.failure))
-        if may_lend and self._step_on_caller():
-            return True
-        if is_first_to_ask and lease.borrower:
-            self.thread.wake()
-        self.thread.start()
-        return False
+        has_lent = False
+        try:
+            has_lent = bool(may_lend) and self._step_on_caller(may_connect=self.lacks_connection)
+        finally:  # Also if the caller is interrupted, since others count on its having asked.
+            if not has_lent:
+                if is_first_to_ask and lease.borrower:
+                    self.thread.wake()
+                self.thread.start()
+        return has_lent
 
-    def _step_on_caller(self) -> bool:
+    def _step_on_caller(self, *, may_connect: bool) -> bool:
         def step(database: Database) -> None:
             if not self._turn.acquire(blocking=False):
                 return
@@ -132,14 +135,16 @@ class Heartbeat:
                     self._lease.renew_or_acquire(database)
                     self.failure = self.failure if self.lacks_connection else None
                     self.waiting_since, self._has_held_up_request = None, False
-                    self._due_at = self._monotonic() + self._pause_after_success()
+                    # Callers renew at half time. A try by the thread could take the very
+                    # connection that another process is about to open, so it comes after that.
+                    self._due_at = self._monotonic() + 2 * self._pause_after_success()
             finally:
                 self._turn.release()
                 # The thread sends the signals, so no receiver runs in the caller's transaction.
                 self.thread.wake()
                 self.thread.start()
 
-        return self._lender.run(step, may_connect=self.lacks_connection)
+        return self._lender.run(step, may_connect=may_connect)
 
     def has_timed_out(self, monotonic: float) -> bool:
         since = self.waiting_since

@@ -61,7 +61,7 @@ class LeasedSource(Source):
                 heartbeat.replace_early(window, ticks=2)
                 return None
         if window and not window.is_borrowed and window.is_half_over(monotonic):
-            heartbeat.catch_up()
+            heartbeat.catch_up(may_connect=may_write)
         return None
 
     def _start_again(self, last: Block) -> Block:

@@ -1,15 +1,16 @@
 """A job whose role has no connection to spare takes its lease on the one that it has."""
 
 import os
+import signal
 import threading
 import time
 from contextlib import suppress
 
 import pytest
-from django.db import connection, transaction
+from django.db import ProgrammingError, close_old_connections, connection, transaction
 from django.test.utils import CaptureQueriesContext
 
-from django_snowflake import WorkerUnavailable, decode, next_id, next_ids, signals, status
+from django_snowflake import WorkerUnavailable, decode, next_id, next_ids, reset, signals, status
 from django_snowflake.tickets import next_ticket
 from tests.conftest import on
 from tests.support.hosted import role_with_connections
@@ -215,7 +216,7 @@ def test_a_connection_that_is_not_the_callers_own_is_left_alone(full, server, wh
             sql("USE information_schema")
         else:  # The open connection stays where it was, whatever the settings now say.
             connection.settings_dict["HOST"] = "localhost"
-        return "tried too" in seconds_until_refused(next_id)[1]
+        return "failed too" in seconds_until_refused(next_id)[1]
 
     assert (connected(full)(scenario), held(full, server)) == (0, [])
 
@@ -229,7 +230,7 @@ def test_a_locked_lease_table_costs_the_caller_a_timeout_but_not_its_connection(
     before, locker = process(sql, identity), server.connect(full.database["NAME"])
     lock = "LOCK TABLES {} WRITE" if is_mysql else "BEGIN; LOCK TABLE {}"
     locker.cursor().execute(lock.format("django_snowflake_lease"))
-    assert "own connection was tried too" in process(seconds_until_refused, next_id)[1]
+    assert "Django connection failed too" in process(seconds_until_refused, next_id)[1]
     locker.close()
     assert process(sql, identity) == before
 
@@ -264,3 +265,115 @@ def test_receivers_run_on_the_heartbeats_thread(full):
         return next_id() and wait_for(lambda: threads)
 
     assert connected(full)(scenario) == ["django_snowflake heartbeat"]
+
+
+def begin_request(method="POST"):
+    from django.core.signals import request_started
+
+    request_started.disconnect(close_old_connections)
+    request_started.send(None, environ={"REQUEST_METHOD": method})
+
+
+@on("postgresql")
+def test_no_grant_rides_on_the_transaction_of_a_forked_child(full, server):
+    def scenario():
+        if not (pid := os.fork()):
+            sql("BEGIN")
+            os._exit(0)
+        os.waitpid(pid, 0)
+        return decode(next_id()).worker_id
+
+    assert [connected(full)(scenario)] == held(full, server)
+
+
+@on("postgresql")
+def test_a_request_has_many_tickets_in_hand_also_after_a_reset(full):
+    def scenario():
+        for _ in range(2):
+            begin_request()
+            with transaction.atomic():
+                for model in (app.Order, app.Post) * 100:
+                    model.objects.create()
+            reset()
+        return app.Order.objects.count()
+
+    assert connected(full)(scenario) == 200
+
+
+@on("postgresql")
+@pytest.mark.parametrize("handler", ["raises", "writes"])
+def test_a_signal_that_comes_during_a_loan(full, server, handler):
+    def scenario():
+        def handle(*args):
+            if handler == "raises":
+                raise TimeoutError
+            sql("INSERT INTO app_post VALUES (1)")
+
+        signal.signal(signal.SIGALRM, handle)
+        signal.setitimer(signal.ITIMER_REAL, 0.5)
+        with suppress(TimeoutError, WorkerUnavailable, ProgrammingError), transaction.atomic():
+            began = time.monotonic()
+            with suppress(WorkerUnavailable):
+                next_id()
+            transaction.set_rollback(True)
+        return time.monotonic() - began
+
+    process, locker = connected(full), server.connect(full.database["NAME"])
+    locker.execute("BEGIN; LOCK TABLE django_snowflake_lease")
+    with locker:
+        assert process(scenario) < 1.5 or handler == "writes"
+    assert server.sql("SELECT * FROM app_post", full.database["NAME"]) == []
+
+
+@on("postgresql")
+@pytest.mark.slow
+def test_a_lease_that_is_still_good_waits_for_no_pool(full):
+    entry = full.setting("DATABASES")["default"]
+    full.use(entry | {"OPTIONS": {"pool": {"min_size": 1, "max_size": 1, "timeout": 60}}})
+    full.snowflake(LEASE_TTL=4)
+
+    def scenario():
+        next_id()
+        time.sleep(2.2)
+        other = threading.Thread(target=lambda: (begin_request("GET"), next_id()), daemon=True)
+        other.start()
+        other.join(20)
+        return other.is_alive()
+
+    assert connected(full)(scenario) is False
+
+
+@on("postgresql")
+@pytest.mark.slow
+def test_a_locked_lease_table_holds_up_one_request_for_long(full, server):
+    def scenario():
+        waits, end = [], time.monotonic() + 14
+        while time.monotonic() < end:
+            began = time.monotonic()
+            begin_request()
+            waits.append(time.monotonic() - began)
+            time.sleep(0.05)
+        return sorted(waits)[-2:]
+
+    full.snowflake(LEASE_TIMEOUT=1)
+    process = connected(full)
+    with server.connect(full.database["NAME"]) as locker:
+        locker.execute("BEGIN; LOCK TABLE django_snowflake_lease")
+        later, first = process(scenario)
+    assert 0.25 <= later < 1 <= first
+
+
+@on("mariadb", "mysql")
+def test_a_result_that_is_being_streamed_is_left_alone(full):
+    full.snowflake(LEASE_TIMEOUT=0.5)
+
+    def scenario():
+        from MySQLdb.cursors import SSCursor
+
+        cursor = connection.connection.cursor(SSCursor)
+        cursor.execute("SELECT 1 UNION SELECT 2")
+        first = cursor.fetchone()
+        seconds_until_refused(next_id)
+        return first + cursor.fetchone()
+
+    assert connected(full)(scenario) == [1, 2]

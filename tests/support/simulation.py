@@ -58,7 +58,7 @@ class Link(SQLiteSession):
         yield self
 
     @contextmanager
-    def lent(self, may_connect):
+    def lent(self, may_connect, timeout):
         self.world.loans += self.can_be_lent
         yield SimpleNamespace(session=lambda: nullcontext(self)) if self.can_be_lent else None
 
