@@ -22,7 +22,6 @@ from .core.text import as_integer
 from .db.connections import Database, only_in_memory
 from .workers import memory
 from .workers.events import Events
-from .workers.fixed_source import FixedSource
 from .workers.lease import Lease
 from .workers.leased_source import LeasedSource
 from .workers.memory import PrivateSource, RepeatableSource, TestSource, UsedTicks, under_test
@@ -63,6 +62,8 @@ class Process(Generator):
         if self.testing:
             return TestSource(layout, _test_worker_id(config), self.used_ticks[layout])
         if config.worker_id is not None:
+            from .workers.fixed_source import FixedSource
+
             return FixedSource(layout, config.worker_id, config.state_file, config.lease_timeout)
         database = Database(config.lease_database)
         if database.in_memory and only_in_memory():

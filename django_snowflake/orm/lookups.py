@@ -51,7 +51,13 @@ class NumberPart(Part):
     part: str
     output_field = models.BigIntegerField()
 
-    def as_sql(self, compiler: SQLCompiler, connection: BaseDatabaseWrapper) -> Sql:  # type: ignore[override]
+    def as_sql(
+        self,
+        compiler: SQLCompiler,
+        connection: BaseDatabaseWrapper,
+        *args: object,
+        **kwargs: object,
+    ) -> Sql:
         sql, params = compiler.compile(self.lhs)
         bits = bits_of(self.layout)
         shift, mask = bits.shift[self.part], bits.size[self.part] - 1
@@ -70,7 +76,13 @@ class CreatedAt(Part):
     lookup_name = "created_at"
     output_field = models.DateTimeField()
 
-    def as_sql(self, compiler: SQLCompiler, connection: BaseDatabaseWrapper) -> Sql:  # type: ignore[override]
+    def as_sql(
+        self,
+        compiler: SQLCompiler,
+        connection: BaseDatabaseWrapper,
+        *args: object,
+        **kwargs: object,
+    ) -> Sql:
         sql, params = compiler.compile(self.lhs)
         bits = bits_of(self.layout)
         tick = divided(connection, sql, 1 << bits.time_shift)

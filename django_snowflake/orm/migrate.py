@@ -15,7 +15,6 @@ from .. import conf
 from ..core.errors import WorkerUnavailable
 from ..db.connections import Database
 from ..workers.memory import under_test
-from ..workers.pool import open_pool
 from .fields import IdField
 
 _without_counter: set[str] = set()  # The labels of those models, as they were before migrating.
@@ -80,6 +79,8 @@ def create_lease_table(*, using: str, **kwargs: object) -> None:
         return
     if Database(using).in_memory:
         return
+    from ..workers.pool import open_pool  # A process that never migrates need not load it.
+
     try:
         with open_pool() as pool:
             pool.create_table()

@@ -13,7 +13,6 @@ from django.db import models
 from ..patches import extend_model
 from . import patches
 from .fields import IdField
-from .inheritance import prepare_child
 from .paths import get_transform, id_field, issuing_fields, key_chain, source_field
 
 M = TypeVar("M", bound=models.Model)
@@ -116,7 +115,9 @@ def prepare(sender: type[models.Model], **kwargs: object) -> None:
     """Prepare a model that has its key from another model."""
     if sender._meta.proxy:
         return
-    if hasattr(sender, "_has_id_field"):
+    if hasattr(sender, "_has_id_field") and sender._meta.parents:
+        from .inheritance import prepare_child
+
         prepare_child(sender)
     # A link whose target is not loaded yet may turn out to lead to an ID field.
     link = sender._meta.pk

@@ -22,10 +22,13 @@ from .codec import Codec
 from .notation import PublicField, public_at
 from .queries import LOOKUPS, PublicCol, type_for
 
-_CharField = models.CharField[str, str] if TYPE_CHECKING else models.CharField
+if TYPE_CHECKING:
+    _CharField = models.CharField[Any, Any]
+else:
+    _CharField = models.CharField
 
 
-class PublicIdField(PublicField, _CharField):  # type: ignore[misc,valid-type]
+class PublicIdField(PublicField, _CharField):
     """The primary key, encrypted, after a prefix that names the model. It has no column.
 
     _meta.get_field() finds it by its name, so queries and the admin can use it. But it is in none

@@ -70,7 +70,7 @@ def check_name(name: object) -> str:
     return bare
 
 
-def take(name: str, wanted: int, *fields: IdField) -> list[int]:
+def take(name: str, wanted: int, *fields: "IdField[Any, Any]") -> list[int]:
     """Return from one to `wanted` numbers, above those stored in the fields of the sequence."""
     name, supplies = check_name(name), _supplies.get()
     testing = memory.under_test()
@@ -150,7 +150,7 @@ class TicketField(EarlyIdField[Set, Get]):
         return self._issue()
 
     def _issue(self) -> int:
-        return take(self.sequence, 1, self)[0]  # type: ignore[arg-type]
+        return take(self.sequence, 1, self)[0]
 
     def _usual_options(self) -> dict[str, bool]:
         return super()._usual_options() | {"primary_key": False, "unique": True}

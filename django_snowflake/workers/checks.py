@@ -10,7 +10,6 @@ from django.db import connections
 from .. import conf
 from ..core.errors import OtherLayout, WorkerUnavailable
 from ..db.connections import Database
-from .layout_change import require_recorded_layout
 from .memory import under_test
 
 NOTICE = timedelta(days=5 * 365.25)
@@ -64,6 +63,8 @@ def check_recorded_layout(
     config, problems = conf.read()
     if problems or not databases or under_test():
         return []
+    from .layout_change import require_recorded_layout  # Only commands come this far.
+
     try:
         require_recorded_layout(config)
     except OtherLayout as error:

@@ -1,7 +1,6 @@
 """The same project with the app `photos`, whose rows are spread over two more databases.
 
-Run `manage.py sharded_demo` and then `manage.py runserver`, each with `--settings config.sharded`.
-The databases are SQLite files unless DEFAULT_URL, EAST_URL and WEST_URL name servers.
+README.md has the steps to run it.
 """
 
 import dj_database_url

@@ -1,8 +1,10 @@
 import shutil
+import socket
 import subprocess
 
 from tests.conftest import on
 from tests.support.example import LOCAL_FILES, ROOT, call, database_env, demo
+from tests.support.servers import free_port
 
 
 @on("sqlite", "postgresql")
@@ -28,7 +30,10 @@ def test_make_demo_twice(site):
 def test_the_sharded_settings(site):
     shutil.copytree(ROOT / "example_project", site.folder, dirs_exist_ok=True, ignore=LOCAL_FILES)
     site.env["DJANGO_SETTINGS_MODULE"] = "config.sharded"
-    assert "is on shard 1341, in the database west" in site.manage("sharded_demo")
+    with socket.create_server(("127.0.0.1", taken := free_port())):
+        assert f"The port {taken} is in use" in site.refusal("sharded_demo", "--port", taken)
+        printed = site.manage("sharded_demo", "--port", free_port())
+    assert "is on shard 1341, in the database west" in printed
     site.manage("makemigrations", "--check")
 
 

@@ -10,7 +10,7 @@ from django_snowflake import decode, next_id, status
 from django_snowflake.tickets import next_ticket, next_tickets
 from tests.support import writers
 from tests.support.process import RemoteError, seconds_until_refused, together
-from tests.support.releases import last_release_env
+from tests.support.releases import RELEASE_1_2, release_env
 from tests.support.servers import MariaDB, MySQL, Postgres, wait_for
 
 TTL = 4  # As in the fixture `cluster`.
@@ -100,10 +100,10 @@ def test_a_ticket_server_that_has_forgotten_goes_on_above_all_that_it_issued(clu
 
 
 @on_each_server
-def test_a_ticket_server_that_the_last_release_left_stopped_goes_on(cluster):
+def test_a_ticket_server_that_1_2_left_stopped_goes_on(cluster):
     site = cluster.site
     site.snowflake(TICKET_BLOCK=1, LEASE_TIMEOUT=2)
-    old = site.process(**last_release_env(site))
+    old = site.process(**release_env(site, RELEASE_1_2))
     old(next_tickets, "t", 8)
     cluster.lag()
     assert old(next_tickets, "t", 32)[-1] == 40
@@ -140,7 +140,7 @@ def test_a_dead_synchronous_standby_is_named_and_strands_one_backend_at_most(clu
 @pytest.mark.parametrize("kind", [Postgres, MariaDB])
 def test_processes_of_an_earlier_release_share_the_tables(cluster):
     site = cluster.site
-    released = last_release_env(site)
+    released = release_env(site)
     site.snowflake(LEASE_POOL="0-3", LEASE_TTL=1, TICKET_BLOCK=1)
 
     old, new = writers.start(site, 2, **released), writers.start(site, 2)

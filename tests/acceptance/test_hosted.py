@@ -12,7 +12,7 @@ from django_snowflake.tickets import next_ticket, next_tickets
 from tests.support import hosted, writers
 from tests.support.id_function import install
 from tests.support.process import together
-from tests.support.releases import last_release_env
+from tests.support.releases import release_env
 from tests.support.servers import MariaDB, MySQL, Postgres
 from tests.support.site import Site
 
@@ -119,14 +119,14 @@ def test_roles_with_different_rights_see_the_same_server(cluster, owner_first):
 
 
 @pytest.mark.parametrize("revoked", [None, "pg_control_system"])
-def test_upgrading_from_1_2_sets_no_fence_and_stops_no_ticket(cluster, revoked):
+def test_upgrading_sets_no_fence_and_stops_no_ticket(cluster, revoked):
     site = cluster.site
     cluster.primary.sql("DROP TABLE django_snowflake_lease", cluster.name)
     site.snowflake(TICKET_BLOCK=1)
     owner = started(site)
     if revoked:
         limit(cluster, revoked)
-    released = last_release_env(site)
+    released = release_env(site)
     processes = [site.process(**released), site.process(), owner] * 2
     assert [p(lambda: next_id() and next_ticket("t")) for p in processes] == [1, 2, 3, 4, 5, 6]
     site.env |= released

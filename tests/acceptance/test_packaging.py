@@ -1,5 +1,6 @@
 """The package as a user gets it: built, installed elsewhere, and used as the docs say."""
 
+import json
 import os
 import shutil
 import sys
@@ -122,6 +123,28 @@ def test_node_gets_exact_ids_from_the_readme_project(readme_site):
     with running(readme_site, f"python manage.py runserver --noreload 127.0.0.1:{port}"):
         wait_for(lambda: listening(port))
         assert node(NODE_CLIENT, f"http://127.0.0.1:{port}/") == [key] * 4
+
+
+OPTIONAL = [
+    "adapters",
+    "doctor",
+    "operations",
+    "postgres",
+    "public",
+    "sharding",
+    "tickets",
+    "widening",
+]
+
+
+def test_the_readme_project_loads_no_optional_part(readme_site):
+    script = (ROOT / "tests/scripts/loaded_lines.py").read_text()
+    shell = ("python", "manage.py", "shell", "--no-imports", "-c", script)
+    loaded = json.loads(run(*shell, **vars(readme_site)))
+    parts = {name.split(".")[1] for name in loaded}
+    assert parts >= {"rest_framework", "admin", "workers"}
+    assert parts.isdisjoint(OPTIONAL)
+    assert sum(loaded.values()) <= 8300
 
 
 def test_mypy_knows_that_an_id_is_an_int(dist, site):

@@ -10,7 +10,7 @@ from django_snowflake import decode, next_id, next_ids, status
 from tests.conftest import on
 from tests.support import writers
 from tests.support.process import seconds_until_refused, together
-from tests.support.releases import last_release_env
+from tests.support.releases import RELEASE_1_2, release_env
 from tests.support.writers import assert_unique
 
 FOR_LEASES = range(14)
@@ -105,14 +105,26 @@ def test_borrowing_costs_three_statements(crowded):
 
 @on("postgresql")
 @pytest.mark.slow
-def test_beside_the_last_release_which_leases_shared_worker_ids(site):
+def test_beside_1_2_which_leases_shared_worker_ids(site):
     site.snowflake(LEASE_POOL="0-15", LEASE_TTL=1, LEASE_TIMEOUT=20)
     site.manage("snowflake_lease", "reserve", *FOR_LEASES)
     new = writers.start(site, 2)
-    old = writers.start(site, 1, **last_release_env(site))
+    old = writers.start(site, 1, **release_env(site, RELEASE_1_2))
     for _ in range(3):  # The old process has to take a row that has just been borrowed from.
         site.manage("snowflake_lease", "release", 14, 15)
         time.sleep(0.5)
         writers.await_progress(old + new)
     assert together(old + new, lambda: status().mode) == ["leased", "borrowing", "borrowing"]
     assert writers.finish(old + new) < 2
+
+
+@on("postgresql", "sqlite")
+@pytest.mark.slow
+def test_beside_borrowers_of_the_last_release(site):
+    site.snowflake(LEASE_POOL="0-15", LEASE_TIMEOUT=20)
+    site.manage("snowflake_lease", "reserve", *FOR_LEASES)
+    both = writers.start(site, 2) + writers.start(site, 2, **release_env(site))
+    time.sleep(2)
+    writers.await_progress(both)
+    assert together(both, lambda: status().mode) == ["borrowing"] * 4
+    assert writers.finish(both) < 2

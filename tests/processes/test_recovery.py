@@ -18,7 +18,7 @@ from django_snowflake.tickets import next_ticket
 from tests.conftest import on
 from tests.support.process import seconds_until_refused, together
 from tests.support.proxy import Proxy
-from tests.support.releases import last_release_env
+from tests.support.releases import RELEASE_1_2, release_env
 from tests.support.remote import app
 from tests.support.servers import AS_ROOT, wait_for
 
@@ -87,9 +87,9 @@ def test_two_accounts_share_the_state_file_of_a_folder_that_their_group_can_writ
         cron.kill()
 
 
-def test_the_state_file_of_the_last_release_stays_in_use(site):
+def test_the_state_file_of_1_2_stays_in_use(site):
     site.snowflake(WORKER_ID=7, STATE_DIR=None)
-    old = site.process(**last_release_env(site), XDG_STATE_HOME=str(site.folder))
+    old = site.process(**release_env(site, RELEASE_1_2), XDG_STATE_HOME=str(site.folder))
     old(next_id)
     assert "STATE_DIR" in site.refusal("check")
     site.snowflake(STATE_DIR=str(site.folder / "django_snowflake"))

@@ -1,4 +1,4 @@
-"""The last release, taken from this clone's history."""
+"""Earlier releases, taken from this clone's history."""
 
 import io
 import subprocess
@@ -8,16 +8,17 @@ import pytest
 
 from .docs import ROOT
 
-LAST_RELEASE = "5d9adb1"  # 1.2.0
+LAST_RELEASE = "32a56af"  # 2.0.0
+RELEASE_1_2 = "5d9adb1"
 
 
-def last_release_env(site):
+def release_env(site, release=LAST_RELEASE):
     """The environment in which a process of the site runs that release."""
-    command = ["git", "archive", LAST_RELEASE, "django_snowflake"]
+    command = ["git", "archive", release, "django_snowflake"]
     archive = subprocess.run(command, cwd=ROOT, capture_output=True, check=False)
     if archive.returncode:
-        pytest.skip("this clone does not have the last release in its history")
-    folder = site.folder / "release-before"
+        pytest.skip("this clone does not have that release in its history")
+    folder = site.folder / f"release-{release}"
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder, filter="data")
     return {"NEW_INTERPRETER": "1", "PYTHONPATH": f"{folder}:{site.env['PYTHONPATH']}"}

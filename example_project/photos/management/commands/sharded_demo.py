@@ -1,7 +1,7 @@
 from typing import Any
 
 from django.conf import settings
-from django.core.management import BaseCommand, call_command
+from django.core.management import BaseCommand, CommandParser, call_command
 
 from photos.models import Photo
 
@@ -9,10 +9,13 @@ from photos.models import Photo
 class Command(BaseCommand):
     help = "Migrates every database, adds a photo for a few users, and shows where each went."
 
-    def handle(self, *args: Any, **options: Any) -> None:
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--port", type=int, default=8000, help="where the server will listen")
+
+    def handle(self, *args: Any, port: int, **options: Any) -> None:
         for alias in settings.DATABASES:
             call_command("migrate", database=alias, verbosity=0)
-        call_command("demo", stdout=self.stdout)
+        call_command("demo", port=port, stdout=self.stdout)
         for user_id in (31341, 7, 1999):
             photo, _ = Photo.objects.get_or_create(user_id=user_id, caption="A sunset")
             photo.likes.get_or_create(name="admin")
