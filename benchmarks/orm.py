@@ -1,4 +1,14 @@
-"""Models with our key against the same models with BigAutoField, on PostgreSQL."""
+"""Models with our key against the same models with BigAutoField, on PostgreSQL.
+
+Where the time goes:
+
+- A counter's INSERT has one column fewer for Django and the driver to prepare.
+- The auto field reads its key back, as Django does with a counter's, since a trigger may have
+  replaced it.
+- SnowflakeField issues an ID in Model(), and has a descriptor. That makes Python create each
+  instance's __dict__, which the garbage collector then has to visit. A foreign key has that effect
+  under any primary key.
+"""
 
 import timeit
 from collections.abc import Callable, Mapping

@@ -60,36 +60,45 @@ def initialize(original: Original, child: models.Model, /, *args: object, **kwar
 
 
 def _load_deferred(child: models.Model, using: str | None) -> set[str]:
-    """Give a new child's deferred fields their stored values, or else their defaults."""
+    """Give a new child's deferred fields their parent's values, and return their names."""
     loaded: set[str] = set()
     for _, chain in inherited_keys(type(child)) if child._state.adding else ():
         fields = chain[1].model._meta.concrete_fields
         deferred = [f for f in fields if f.attname not in vars(child) and not f.generated]
-        stored: dict[str, object] = {}
-        for key in chain[1:] if deferred else ():  # The nearest parent that has a row.
-            names = [f.attname for f in deferred if f in key.model._meta.concrete_fields]
-            alias = using or router.db_for_write(type(child), instance=child)
-            rows = key.model._base_manager.using(alias).filter(pk=getattr(child, key.attname))
-            if stored := rows.values("pk", *names).first() or {}:
-                break
-        for field in deferred:
-            name = field.attname
-            setattr(child, name, stored[name] if name in stored else field.get_default())
-            loaded.add(name)
+        if deferred and (pk := _linked_key(child, chain)) is not None:
+            values = _values_of_parent(child, chain, pk, deferred, using)
+            for field in deferred:
+                name = field.attname
+                setattr(child, name, values[name] if name in values else field.get_default())
+                loaded.add(name)
     return loaded
 
 
+def _linked_key(child: models.Model, chain: list[AnyField]) -> object:
+    given = (getattr(child, link.attname) for link in chain[:-1])
+    return next((value for value in given if value is not None), None)
+
+
+def _values_of_parent(
+    child: models.Model, chain: list[Any], pk: object, fields: list[AnyField], using: str | None
+) -> dict[str, object]:
+    """Read the nearest parent that has a row, or else the unsaved one that the child was given."""
+    using = using or router.db_for_write(type(child), instance=child)
+    for parent in (key.model for key in chain[1:]):
+        names = [field.attname for field in fields if field in parent._meta.concrete_fields]
+        for row in parent._base_manager.using(using).filter(pk=pk).values("pk", *names):
+            return dict(row)
+    unsaved = chain[0].get_cached_value(child, None)
+    return {field.attname: getattr(unsaved, field.attname) for field in fields} if unsaved else {}
+
+
 def refresh_from_db(
-    original: Original,
-    instance: models.Model,
-    using: str | None = None,
-    fields: Collection[str] | None = None,
-    *args: object,
-    **kwargs: object,
+    original: Original, instance: models.Model, /, *args: object, **kwargs: Any
 ) -> None:
     """Load a deferred field from the parent's table, since a new child has no row of its own."""
-    if not (fields and _load_deferred(instance, using).issuperset(fields)):
-        original(instance, using, fields, *args, **kwargs)
+    fields = kwargs.get("fields")  # Django passes it by name when a deferred field is read.
+    if not (fields and _load_deferred(instance, kwargs.get("using")).issuperset(fields)):
+        original(instance, *args, **kwargs)
 
 
 def save(original: Original, instance: models.Model, /, *args: object, **kwargs: Any) -> None:
@@ -144,9 +153,7 @@ def save_base(
 
 def _follow_link(child: models.Model, key: IdField, chain: list[AnyField]) -> bool:
     """Take the key that a link to a parent was given, and say whether that parent may exist."""
-    given = (getattr(child, link.attname) for link in chain[:-1])
-    pk = next((value for value in given if value is not None), None)
-    if pk is None:
+    if (pk := _linked_key(child, chain)) is None:
         return False
     for field in chain[1:]:
         setattr(child, field.attname, pk)

@@ -4,17 +4,20 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
+from django.core.exceptions import ObjectDoesNotExist
 from django.db.models import Model
 from django.http import Http404
 from django.urls import NoReverseMatch
 from rest_framework import serializers
 from rest_framework.fields import Field, SkipField
 from rest_framework.generics import GenericAPIView
+from rest_framework.relations import PKOnlyObject
 
 from ..core.errors import InvalidId
 from ..orm.columns import id_column
 from ..patches import replacing
 from ..rest_framework.binding import may_hold_ids, relation_in, with_base
+from ..rest_framework.relations import IdRelation
 from ..rest_framework.sources import related_model, source_of
 from .notation import public_at, public_field
 
@@ -67,6 +70,26 @@ class PublicLinkField(serializers.HyperlinkedRelatedField[Any]):
         return super().get_object(view_name, view_args, view_kwargs)
 
 
+class LinkToAnyModel(IdRelation, serializers.HyperlinkedRelatedField[Any]):
+    """A link by pk, whose model only its rows and get_queryset() can tell."""
+
+    def get_url(self, obj: Any, *args: Any, **kwargs: Any) -> str | None:
+        if (public := public_at(self._model_of(obj), "pk")) and obj.pk is not None:
+            obj = PKOnlyObject(public.encode(obj.pk))
+        return super().get_url(obj, *args, **kwargs)
+
+    def get_object(self, view_name: str, view_args: Any, view_kwargs: Any) -> Any:
+        public, name = (
+            public_at(getattr(self.get_queryset(), "model", None), "pk"),
+            self.lookup_url_kwarg,
+        )
+        try:
+            decoded = {name: public.decode(view_kwargs[name])} if public else {}
+        except InvalidId:
+            raise ObjectDoesNotExist from None
+        return super().get_object(view_name, view_args, view_kwargs | decoded)
+
+
 def bind(original: Callable[..., None], field: Any, *args: object, **kwargs: object) -> None:
     """Keep raw keys out of hyperlinks, and out of a generic relation's object ID."""
     original(field, *args, **kwargs)
@@ -83,8 +106,11 @@ def bind(original: Callable[..., None], field: Any, *args: object, **kwargs: obj
 
 
 def _link_by_public_id(link: Any) -> None:
-    public = public_field(related_model(link))
-    if public and link.lookup_field == "pk" and "lookup_field" not in link._kwargs:
+    if link.lookup_field != "pk" or "lookup_field" in link._kwargs:
+        return
+    if (model := related_model(link)) is None:
+        link.__class__ = with_base(link.__class__, LinkToAnyModel)
+    elif public := public_field(model):
         link.__class__ = with_base(link.__class__, PublicLinkField)
         link.lookup_field = public.name
         link.lookup_url_kwarg = link._kwargs.get("lookup_url_kwarg", public.name)

@@ -13,7 +13,14 @@ from rest_framework import serializers
 
 from ..orm.columns import id_column
 from ..orm.paths import field_at
-from .fields import CompositeKeyField, OwnPublicIdField, SnowflakeIdField, id_class, part_columns
+from .fields import (
+    CompositeKeyField,
+    OwnPublicIdField,
+    RowOrKeyField,
+    SnowflakeIdField,
+    id_class,
+    part_columns,
+)
 from .relations import IdSlugRelatedField, KeyRelatedField, SnowflakeRelatedField, key_field
 from .sources import CONTAINERS, related_model, sends_strings, source_of
 
@@ -59,6 +66,9 @@ def _adapt_scalar(field: Any, model: Any, path: str) -> None:
     elif column.gives == "text":
         if not is_text and "__" not in path:
             change_class(field, OwnPublicIdField)
+    elif column.gives == "row":  # A row from values() has the key under the relation's name.
+        if column.is_public and not is_text:
+            change_class(field, RowOrKeyField)
     elif column.gives in ("key", "any key"):
         if (column.is_public or not is_text) and (kind := id_class(field, column)):
             # DRF may have been told to write big integers as strings already.

@@ -98,6 +98,11 @@ class OwnPublicIdField(SnowflakeIdField):
         return super().get_attribute(instance)
 
 
+class RowOrKeyField(SnowflakeIdField):
+    def to_representation(self, value: Any) -> Any:
+        return super().to_representation(value) if isinstance(value, int) else value
+
+
 @described({"type": "integer", "format": "int64"})
 class NumericIdField(SnowflakeIdField):
     def to_representation(self, value: Any) -> int:

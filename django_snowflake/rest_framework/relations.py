@@ -13,6 +13,11 @@ from .fields import NumericIdField, SnowflakeIdField, id_class, id_schema
 from .sources import model_at, query_path, related_model
 
 
+class _Key(PKOnlyObject):
+    def __init__(self, pk: object, model: object) -> None:
+        self.pk, self.model = pk, model
+
+
 class IdRelation(serializers.RelatedField[Any, Any, Any]):
     """Chooses a field for the keys, by the related model. With get_queryset(), rows tell that."""
 
@@ -26,6 +31,22 @@ class IdRelation(serializers.RelatedField[Any, Any, Any]):
     def _key_fields(self) -> dict[object, Any]:
         return {}
 
+    def get_attribute(self, instance: Any) -> Any:
+        if self._model or not self.use_pk_only_optimization():
+            return super().get_attribute(instance)
+        if isinstance(instance, Model):
+            owner = type(instance)
+            if model := model_at(owner, query_path(owner, *self.source_attrs)):
+                value = super().get_attribute(instance)  # The related row need not be fetched.
+                return _Key(value.pk, model) if isinstance(value, PKOnlyObject) else value
+        # DRF would keep only the key of the row, and lose its model.
+        row = serializers.Field.get_attribute(self, instance)
+        is_bare_key = isinstance(instance, Model) or isinstance(row, int)
+        return PKOnlyObject(row) if is_bare_key and not hasattr(row, "pk") else row
+
+    def _model_of(self, row: object) -> Any:
+        return self._model or (row.model if isinstance(row, _Key) else row.__class__)
+
     def _key_field(self, model: Any) -> Any:
         if model not in self._key_fields:
             self._key_fields[model] = key_field(self, model)
@@ -34,6 +55,7 @@ class IdRelation(serializers.RelatedField[Any, Any, Any]):
     def _for_input(self) -> Self:
         """Return a copy whose pk_field suits the queryset. Output may lack the request for that."""
         rows, twin = self.get_queryset(), copy(self)
+        vars(twin)["get_queryset"] = lambda: rows  # The project's own may make queries.
         twin.pk_field = key_field(self, getattr(rows, "model", None))
         if twin.pk_field is not self.pk_field:
             twin.pk_field._using = getattr(rows, "_db", None)
@@ -64,27 +86,9 @@ def key_field(relation: Any, model: Any) -> Any:
     return field
 
 
-class _Key(PKOnlyObject):
-    def __init__(self, pk: object, model: object) -> None:
-        self.pk, self.model = pk, model
-
-
 class KeyRelatedField(IdRelation, serializers.PrimaryKeyRelatedField[Any]):
-    def get_attribute(self, instance: Any) -> Any:
-        if self._model:
-            return super().get_attribute(instance)
-        if isinstance(instance, Model):
-            owner = type(instance)
-            if model := model_at(owner, query_path(owner, *self.source_attrs)):
-                value = super().get_attribute(instance)  # The related row need not be fetched.
-                return _Key(value.pk, model) if isinstance(value, PKOnlyObject) else value
-        # DRF would keep only the key of the row, and lose its model.
-        row = serializers.Field.get_attribute(self, instance)
-        return row if hasattr(row, "pk") else PKOnlyObject(row)
-
     def to_representation(self, value: Any) -> Any:
-        model = self._model or (value.model if isinstance(value, _Key) else value.__class__)
-        field = self._key_field(model)
+        field = self._key_field(self._model_of(value))
         return value.pk if field is None else field.to_representation(value.pk)
 
     def to_internal_value(self, data: object) -> Any:
@@ -103,7 +107,7 @@ class IdSlugRelatedField(IdRelation, serializers.SlugRelatedField[Any]):
     """A relation that names its row by an ID column, as a foreign key with to_field does."""
 
     def to_representation(self, obj: object) -> Any:
-        field, value = self._key_field(self._model or obj.__class__), super().to_representation(obj)
+        field, value = self._key_field(self._model_of(obj)), super().to_representation(obj)
         return value if field is None or value is None else field.to_representation(value)
 
     def to_internal_value(self, data: Any) -> Any:

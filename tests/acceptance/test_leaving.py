@@ -60,12 +60,13 @@ def leave(site, vendor, request):
     site.manage("makemigrations", "app")
     site.manage("migrate")
     site.process()(write)  # So that the writers do not race to make the tag.
-    settings = (site.folder / "settings.py").read_text()
-    site.write("settings.py", settings.removeprefix("from django_snowflake import Layout") + "\n")
     site.env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{site.env['PATH']}"
     *first_deploy, edit_migrations, remove_app, (_, drop_tables) = blocks("docs/how-to/leave.md")
 
     old = start_writers(site)
+    site.snowflake(WIDEN=None)
+    settings = (site.folder / "settings.py").read_text()
+    site.write("settings.py", settings.removeprefix("from django_snowflake import Layout") + "\n")
     models = (
         (site.folder / "app/models.py").read_text().replace("(SnowflakeModel)", "(models.Model)")
     )

@@ -5,9 +5,10 @@ import pytest
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 from django.forms import modelform_factory, modelformset_factory
-from django.test.utils import CaptureQueriesContext
+from django.test.utils import CaptureQueriesContext, isolate_apps
 
 from django_snowflake import InvalidId, Layout, decode, next_ids, to_base32
+from django_snowflake.models import SnowflakeModel
 from tests.support.orm import statements, upsert
 from tests.testapp.models import (
     Account,
@@ -259,3 +260,50 @@ def test_a_foreign_key_to_an_unsaved_object_fails_only_when_it_is_checked(databa
         with pytest.raises(IntegrityError):
             fails()
         transaction.set_rollback(True, database.alias)
+
+
+def test_a_child_whose_link_is_changed_takes_nothing_from_the_first_parent(database):
+    first, second = (Post.objects.create(title=title) for title in "ab")
+    poll = Poll(post_ptr=first)
+    poll.post_ptr_id = second.pk
+    poll.save()
+    assert list(Post.objects.order_by("pk").values_list("title", "poll")) == [
+        ("a", None),
+        ("b", second.pk),
+    ]
+
+
+def test_a_child_reads_a_parent_that_is_not_saved_yet(database):
+    post = Post(title="kept")
+    poll = Poll(post_ptr=post)
+    assert poll.title == "kept"
+    post.save()
+    poll.save()
+    assert Post.objects.get().title == "kept"
+
+
+def test_a_copy_of_a_row_with_deferred_fields_gets_no_defaults_for_them(database):
+    Poll.objects.create(title="kept")
+    poll = Poll.objects.defer("title").get()
+    poll.pk = poll.id = None
+    poll._state.adding = True
+    with pytest.raises((Poll.DoesNotExist, AttributeError)), transaction.atomic(database.alias):
+        poll.save()
+
+
+@isolate_apps("tests.testapp")
+def test_a_parents_own_refresh_from_db_gets_its_arguments_as_they_were_given():
+    class Parent(SnowflakeModel):
+        def refresh_from_db(self, **kwargs):
+            seen.append(kwargs)
+
+        class Meta:
+            app_label = "testapp"
+
+    class Child(Parent):
+        class Meta:
+            app_label = "testapp"
+
+    seen = []
+    Child().refresh_from_db(fields=["id"])
+    assert seen == [{"fields": ["id"]}]

@@ -211,6 +211,21 @@ def test_a_relation_in_a_plain_serializer(comment, relation, container):
         assert not kind(data={"value": around(refused)}).is_valid()
 
 
+def test_such_a_relation_to_anything_else_behaves_as_drfs_own():
+    class Own(serializers.PrimaryKeyRelatedField):
+        def get_queryset(self):
+            calls.append(self)
+            return Permission.objects.all()
+
+        def to_representation(self, value):
+            return value["name"]
+
+    calls, kind = [], plain(value=Own())
+    assert kind({"value": {"name": "a"}}).data == {"value": "a"}
+    assert kind(data={"value": Permission.objects.first().pk}).is_valid()
+    assert len(calls) == 1
+
+
 def test_such_a_relation_fetches_no_row_to_write_its_key(django_assert_num_queries):
     story, right = Story.objects.create(writer=Writer.objects.create()), Permission.objects.first()
     story, expected_id = Story.objects.get(), story.writer.public_id

@@ -6,7 +6,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import models
 from django.http import HttpResponse
 from django.test.utils import isolate_apps
-from django.urls import NoReverseMatch, reverse
+from django.urls import NoReverseMatch, path, reverse
 from drf_spectacular.generators import SchemaGenerator
 from rest_framework import filters, generics, routers, serializers, viewsets
 from rest_framework.test import APIClient
@@ -395,3 +395,34 @@ def test_a_view_finds_rows_by_its_queryset_whatever_its_serializer(rf, stories, 
 
     keys = stories[0].public_id, stories[0].pk, stories[0].writer.public_id
     assert [View.as_view()(rf.get("/"), pk=key).status_code for key in keys] == [200, 404, 404]
+
+
+urlpatterns = [path("s/<pk>/", print, name="by-pk")]
+
+
+@pytest.mark.urls(__name__)
+def test_a_link_in_a_plain_serializer_neither_sends_nor_takes_a_raw_key(stories, writer):
+    class Scoped(serializers.HyperlinkedRelatedField):
+        def get_queryset(self):
+            return Writer.objects.all()
+
+    class Serializer(serializers.Serializer):
+        url = serializers.HyperlinkedIdentityField("by-pk")
+        writer = Scoped("by-pk")
+
+    story, link = stories[0], f"/s/{writer.public_id}/"
+    sent = Serializer(story, context={"request": None}).data
+    assert sent == {"url": f"/s/{story.public_id}/", "writer": link}
+    assert Serializer().run_validation({"writer": link}) == {"writer": writer}
+    assert not Serializer(data={"writer": f"/s/{writer.pk}/"}).is_valid()
+
+
+@pytest.mark.parametrize("kind", [serializers.IntegerField, serializers.ReadOnlyField])
+def test_the_key_that_values_gives_under_a_relations_name(stories, writer, kind):
+    class Serializer(serializers.ModelSerializer):
+        writer = kind()
+
+        class Meta:
+            model, fields = Story, ("writer",)
+
+    assert Serializer(Story.objects.values("writer")[0]).data == {"writer": writer.public_id}
