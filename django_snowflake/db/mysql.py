@@ -9,6 +9,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.utils import CursorWrapper
 
 from .session import ErrorKind, Session, Settings
+from .watchdog import closing_in_full
 
 _BUSY = (1568, 2014)  # The connection is in a transaction, or in the middle of a result.
 # What our statements change in a session. A server may lack some of these.
@@ -61,6 +62,14 @@ class MySQLSession(Session):
         names = ("connect_timeout", "read_timeout", "write_timeout")
         limits = dict.fromkeys(names, math.ceil(timeout))
         return settings | {"OPTIONS": settings["OPTIONS"] | limits}
+
+    @classmethod
+    @contextmanager
+    def connect(
+        cls, wrapper: BaseDatabaseWrapper, params: Settings, timeout: float
+    ) -> Iterator[None]:
+        with super().connect(wrapper, params, timeout), closing_in_full(wrapper):
+            yield
 
     @classmethod
     @contextmanager

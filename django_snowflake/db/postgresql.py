@@ -4,7 +4,7 @@ import math
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, cast
 
 from django.db import DatabaseError, OperationalError
@@ -16,7 +16,7 @@ from ..core.errors import Unreachable
 from ..core.forks import PerProcess
 from . import citus
 from .session import ErrorKind, Params, Session, Settings
-from .watchdog import read_timeout, socket_of
+from .watchdog import closing_in_full, read_timeout
 
 _COMMENT = "/* django_snowflake */"  # Tells our statements apart in pg_stat_activity.
 _IDLE = 0  # The transaction status of a connection that is in none.
@@ -65,15 +65,12 @@ class PostgreSQLSession(Session):
     def connect(
         cls, wrapper: BaseDatabaseWrapper, params: Settings, timeout: float
     ) -> Iterator[None]:
-        with super().connect(wrapper, params, timeout), socket_of(wrapper) as line:
-            with read_timeout(wrapper, timeout):
-                yield
-            # The server counts a connection until it hangs up, and the caller may need the slot.
-            wrapper.close()
-            line.settimeout(0.1)
-            with suppress(OSError):
-                while line.recv(4096):
-                    pass
+        with (
+            super().connect(wrapper, params, timeout),
+            closing_in_full(wrapper),
+            read_timeout(wrapper, timeout),
+        ):
+            yield
 
     @classmethod
     @contextmanager

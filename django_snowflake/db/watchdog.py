@@ -1,4 +1,4 @@
-"""A time limit for the answers of a server, which the drivers lack."""
+"""What the drivers lack: a time limit for a server's answers, and a wait for it to hang up."""
 
 import os
 import socket
@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 
-def socket_of(wrapper: BaseDatabaseWrapper) -> socket.socket:
+def _socket_of(wrapper: BaseDatabaseWrapper) -> socket.socket:
     """Duplicate the driver's socket. It may close its own, whose number could then be reused."""
     number = wrapper.connection.fileno()
     is_blocking = os.name != "posix" or os.get_blocking(number)
@@ -18,6 +18,21 @@ def socket_of(wrapper: BaseDatabaseWrapper) -> socket.socket:
     if os.name == "posix":  # The two share this flag, and Python or gevent may have changed it.
         os.set_blocking(number, is_blocking)
     return line
+
+
+@contextmanager
+def closing_in_full(wrapper: BaseDatabaseWrapper) -> Iterator[None]:
+    """Close, and wait for the server. It counts the connection until then, against any limit."""
+    if not hasattr(wrapper.connection, "fileno"):
+        yield
+        return
+    with _socket_of(wrapper) as line:
+        yield
+        wrapper.close()
+        line.settimeout(0.5)
+        with suppress(OSError):
+            while line.recv(4096):
+                pass
 
 
 @contextmanager
@@ -43,7 +58,7 @@ def read_timeout(wrapper: BaseDatabaseWrapper, timeout: float) -> Iterator[None]
                     line.shutdown(socket.SHUT_RDWR)
                 return
 
-    with socket_of(wrapper) as line:
+    with _socket_of(wrapper) as line:
         watchdog = threading.Thread(target=watch, daemon=True)
         with suppress(RuntimeError):  # Python 3.12 starts no thread during exit.
             watchdog.start()

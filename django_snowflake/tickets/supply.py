@@ -25,7 +25,9 @@ from .server import ListChanged, Server
 logger = logging.getLogger("django_snowflake")
 
 FIRST_BLOCK = 8
-SCARCE_BLOCK = 1000  # With no connection to spare, a block has to last for a whole transaction.
+# A transaction may be unable to fetch more. So a request gets at least this many, and more once the
+# server is known to have no connection to spare.
+REQUEST_BLOCK, SCARCE_BLOCK = 100, 1000
 BLOCK_SECONDS = 4  # A block that lasts less is followed by a larger one.
 REST_SECONDS = 5  # A server that failed is passed over for this long,
 RETRY_SECONDS = 0.1  # or this long, if somebody is waiting and there is no other.
@@ -92,6 +94,7 @@ class Supply:
         self._cap = config.ticket_block
         self._timeout = config.lease_timeout
         self._timed_out = False
+        self._is_fed_by_requests = False  # If so, the next one fetches ahead, and not a thread.
         self._size = FIRST_BLOCK
         self._received_at = float("-inf")
 
@@ -118,8 +121,11 @@ class Supply:
         """Wait for a block as a request begins, unless the servers are known to be down."""
         give_up = time.monotonic() + self._timeout
         while len(self.blocks) < 2 and self._cap > 1:
+            self._size = max(self._size, REQUEST_BLOCK)
             is_down = self._timed_out or all(fetcher.failure for fetcher in self._turns)
-            if self._fetch_on_caller(1):
+            # A second connection could be the one that another process is about to open.
+            self._is_fed_by_requests = self._fetch_on_caller(1, is_request=True)
+            if self._is_fed_by_requests:
                 return
             self.order(0, urgent=False)
             if is_down:
@@ -127,14 +133,16 @@ class Supply:
             self._timed_out = time.monotonic() > give_up
             time.sleep(POLL_SECONDS)
 
-    def _fetch_on_caller(self, wanted: int) -> bool:
-        """Use the caller's own connection to a server that has none to spare for the thread."""
-        size = min(max(self._size, wanted, SCARCE_BLOCK), self._cap)
-        return any(
-            fetcher.lender.run(partial(fetcher.fetch_block, self, size), may_connect=True)
-            for fetcher in self._turns
-            if fetcher.lacks_connection
-        )
+    def _fetch_on_caller(self, wanted: int, *, is_request: bool = False) -> bool:
+        """Use the caller's own connection, as to a server that has none to spare for the thread."""
+        for fetcher in self._turns:
+            is_scarce = fetcher.lacks_connection
+            size = min(max(self._size, wanted, SCARCE_BLOCK if is_scarce else 0), self._cap)
+            fetch = partial(fetcher.fetch_block, self, size)
+            may_lend = is_scarce or (is_request and not fetcher.failure)
+            if may_lend and fetcher.lender.run(fetch, may_connect=is_scarce):
+                return True
+        return False
 
     def _is_worth_waiting(self, began: float) -> bool:
         orders = filter(None, (fetcher.orders.get(self) for fetcher in self._turns))
@@ -153,7 +161,7 @@ class Supply:
                 return [first, *(number for number in more if number < limit)]
             with suppress(ValueError):  # Another thread has removed it.
                 self.blocks.remove(block)
-                if len(self.blocks) == 1:
+                if len(self.blocks) == 1 and not self._is_fed_by_requests:
                     self.order(0, urgent=False)
 
     def receive(self, numbers: range) -> None:

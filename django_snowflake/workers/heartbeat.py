@@ -1,7 +1,7 @@
 """Acquiring a lease, renewing it and giving it back, on a background thread.
 
 If that thread is refused a connection, callers take its steps on their own connections. So do
-borrowers, whose steps are so frequent that connecting would be most of their work.
+requests as they begin, and borrowers, for whom connecting would be most of the work.
 """
 
 from __future__ import annotations
@@ -91,7 +91,7 @@ class Heartbeat:
     def replace_early(self, window: Window | None, ticks: int) -> None:
         """Wait for the next window as a request begins, unless leases are known to be down."""
         give_up = self._monotonic() + self._config.lease_timeout
-        while self._lease.window is window or self.is_acquiring:
+        while self._lease.window is window or self.is_acquiring or self._turn.locked():
             lacked_connection = self.lacks_connection
             if self._lease.window is window and not self._ask(ticks, is_request=True):
                 is_down = lacked_connection or (self.failure and not self.lacks_connection)
@@ -115,7 +115,8 @@ class Heartbeat:
         lease = self._lease
         is_first_to_ask = not lease.ticks_wanted
         lease.ticks_wanted = lease.ticks_wanted or ticks
-        may_lend = self.lacks_connection or (lease.borrower and not (is_request and self.failure))
+        # A second connection could be the one that another process of the site is about to open.
+        may_lend = self.lacks_connection or (not self.failure if is_request else lease.borrower)
         has_lent = False
         try:
             has_lent = bool(may_lend) and self._step_on_caller(may_connect=self.lacks_connection)
@@ -135,9 +136,9 @@ class Heartbeat:
                     self._lease.renew_or_acquire(database)
                     self.failure = self.failure if self.lacks_connection else None
                     self.waiting_since, self._has_held_up_request = None, False
-                    # Callers renew at half time. A try by the thread could take the very
-                    # connection that another process is about to open, so it comes after that.
-                    self._due_at = self._monotonic() + 2 * self._pause_after_success()
+                    # Where connections are scarce, callers renew at half time, before the thread.
+                    pause = self._pause_after_success() * (2 if self.lacks_connection else 1)
+                    self._due_at = self._monotonic() + pause
             finally:
                 self._turn.release()
                 # The thread sends the signals, so no receiver runs in the caller's transaction.

@@ -70,7 +70,7 @@ def test_persistent_connections_fill_the_limit(web, request, vendor, atomic, is_
         crowd(web)
     entry = role_with_connections(request.getfixturevalue(vendor), web.database, 3)
     web.use(entry | {"CONN_MAX_AGE": None, "ATOMIC_REQUESTS": atomic})
-    with serving(web, GUNICORN + "--workers 3") as call:
+    with serving(web, GUNICORN + "--workers 3 --preload") as call:
         answers = load(call, 6, 3)
         time.sleep(3.5)  # Every lease ends.
         assert call("nothing", "GET")["ready"]

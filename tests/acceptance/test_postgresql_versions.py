@@ -4,6 +4,7 @@ import os
 import time
 from pathlib import Path
 
+import django
 import pytest
 from django.core.management import call_command
 
@@ -20,6 +21,8 @@ newest = pytest.mark.parametrize("server", [18], indirect=True)
 
 @pytest.fixture
 def server(request, monkeypatch):
+    if request.param == 14 and django.VERSION >= (6, 1):
+        pytest.skip("Django 6.1 needs PostgreSQL 15")
     folder = Path(f"{os.environ.get('POSTGRESQL')}-{request.param}", "bin")
     if not folder.exists():
         missing(f"PostgreSQL {request.param}")

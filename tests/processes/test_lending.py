@@ -292,12 +292,12 @@ def test_a_request_has_many_tickets_in_hand_also_after_a_reset(full):
         for _ in range(2):
             begin_request()
             with transaction.atomic():
-                for model in (app.Order, app.Post) * 100:
+                for model in (app.Order, app.Post) * 50:
                     model.objects.create()
             reset()
         return app.Order.objects.count()
 
-    assert connected(full)(scenario) == 200
+    assert connected(full)(scenario) == 100
 
 
 @on("postgresql")
@@ -377,3 +377,23 @@ def test_a_result_that_is_being_streamed_is_left_alone(full):
         return first + cursor.fetchone()
 
     assert connected(full)(scenario) == [1, 2]
+
+
+@servers
+def test_requests_with_an_open_connection_open_no_second_one(site):
+    def scenario():
+        from django_snowflake.db.connections import Database
+
+        opened = []
+        Database._private_cursor = lambda database: opened.append(database)
+        for _ in range(300):
+            begin_request()
+            with transaction.atomic():
+                for model in (app.Post, app.Order):
+                    model.objects.create()
+        return len(opened), status().seconds_left > 30
+
+    site.models("counted_three_ways")
+    site.migrate()
+    site.process()(next_ticket, "the very first one also writes the roster")
+    assert connected(site)(scenario) == [0, True]
