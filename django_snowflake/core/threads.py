@@ -57,7 +57,8 @@ class DaemonThread:
 
     def wake(self) -> None:
         """Cut the present pause short."""
-        self._wake_ups.put(None)
+        if self._wake_ups.empty():
+            self._wake_ups.put(None)
 
     def join(self, timeout: float) -> None:
         """Wait for the thread, and for any that it starts as it stops."""

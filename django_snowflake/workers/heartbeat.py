@@ -21,7 +21,8 @@ from ..db.connections import Database
 from ..db.lending import Lender
 from .lease import Lease, Window
 
-POLL_SECONDS = 0.001  # How often a caller that is waiting for a lease looks again.
+POLL_SECONDS = 0.001  # How soon a caller that is waiting for a lease looks again.
+LONGEST_POLL_SECONDS = 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,11 @@ class Failure:
     is_unreachable: bool  # The database did not answer at all.
     lacks_connection: bool
     refused_until: float  # Waiting will not help, so until then callers raise at once.
+
+
+def _poll_pause(waited: float) -> float:
+    """Look less often as a wait goes on, or many waiters would use up the processor."""
+    return min(max(POLL_SECONDS, waited / 10), LONGEST_POLL_SECONDS)
 
 
 class Heartbeat:
@@ -65,12 +71,12 @@ class Heartbeat:
 
     def wait_for_window(self, monotonic: float, wanted: int) -> NotYet:
         """See that a window is on its way, and say what to report if it does not come."""
-        if self.waiting_since is None:
-            # A little is taken off, since a caller gives up just before its timeout ends.
-            self.waiting_since = monotonic - 2 * POLL_SECONDS
+        if (since := self.waiting_since) is None:
+            self.waiting_since = since = monotonic
             if self.failure:
                 self.thread.wake()
-        has_stepped = self._ask(math.ceil(wanted / self._config.bits.capacity), is_request=False)
+        ticks = math.ceil(wanted / self._config.bits.capacity)
+        has_stepped = self._ask(ticks, is_request=False) and not self._turn.locked()
         failure, timeout = self.failure, self._config.lease_timeout
         if (failure and monotonic < failure.refused_until) or self.thread.is_current:
             own_thread = "The heartbeat cannot wait for its own lease."
@@ -86,11 +92,12 @@ class Heartbeat:
         problem = f"No worker ID could be leased within LEASE_TIMEOUT ({timeout:g} s). {cause}"
         # While the database is down, one timeout is enough. The heartbeat goes on trying.
         is_down = is_silent and not has_stepped and self.has_timed_out(monotonic)
-        return NotYet(POLL_SECONDS, problem, 0 if is_down else timeout)
+        pause = 0 if has_stepped else _poll_pause(monotonic - since)
+        return NotYet(pause, problem, 0 if is_down else timeout)
 
     def replace_early(self, window: Window | None, ticks: int) -> None:
         """Wait for the next window as a request begins, unless leases are known to be down."""
-        give_up = self._monotonic() + self._config.lease_timeout
+        began = self._monotonic()
         while self._lease.window is window or self.is_acquiring or self._turn.locked():
             lacked_connection = self.lacks_connection
             if self._lease.window is window and not self._ask(ticks, is_request=True):
@@ -99,10 +106,10 @@ class Heartbeat:
                     return
             if self._lease.abandoned or self._is_stopping:
                 return
-            if self._monotonic() > give_up:
+            if (waited := self._monotonic() - began) > self._config.lease_timeout:
                 self._has_held_up_request = True
                 return
-            time.sleep(POLL_SECONDS)
+            time.sleep(_poll_pause(waited))
 
     def catch_up(self, *, may_connect: bool = False) -> None:
         """Renew a lease that is half over, since the thread may have died or be refused."""
@@ -113,19 +120,15 @@ class Heartbeat:
     def _ask(self, ticks: int, *, is_request: bool) -> bool:
         """Take a step on the caller's connection and return True, or leave it to the thread."""
         lease = self._lease
-        is_first_to_ask = not lease.ticks_wanted
         lease.ticks_wanted = lease.ticks_wanted or ticks
         # A second connection could be the one that another process of the site is about to open.
         may_lend = self.lacks_connection or (not self.failure if is_request else lease.borrower)
-        has_lent = False
-        try:
-            has_lent = bool(may_lend) and self._step_on_caller(may_connect=self.lacks_connection)
-        finally:  # Also if the caller is interrupted, since others count on its having asked.
-            if not has_lent:
-                if is_first_to_ask and lease.borrower:
-                    self.thread.wake()
-                self.thread.start()
-        return has_lent
+        if may_lend and self._step_on_caller(may_connect=self.lacks_connection):
+            return True
+        if lease.borrower and not self.failure:
+            self.thread.wake()
+        self.thread.start()
+        return False
 
     def _step_on_caller(self, *, may_connect: bool) -> bool:
         def step(database: Database) -> None:
@@ -145,11 +148,14 @@ class Heartbeat:
                 self.thread.wake()
                 self.thread.start()
 
-        return self._lender.run(step, may_connect=may_connect)
+        # While somebody else has the turn, a step is on its way.
+        return self._turn.locked() or self._lender.run(step, may_connect=may_connect)
 
     def has_timed_out(self, monotonic: float) -> bool:
         since = self.waiting_since
-        return since is not None and monotonic >= since + self._config.lease_timeout
+        # A caller gives up as soon as its next look would come too late.
+        timeout = self._config.lease_timeout
+        return since is not None and monotonic >= since + timeout - 2 * _poll_pause(timeout)
 
     def stop(self, release_after: int | None) -> None:
         """End the thread. Given a time, it first gives back the part of the lease after that."""
