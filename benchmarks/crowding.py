@@ -1,6 +1,7 @@
 """A thousand issuers on the 127 worker IDs of js53. Each thread has a source and a connection."""
 
 import os
+import sys
 import threading
 import time
 from itertools import chain
@@ -54,6 +55,9 @@ def issue_and_insert(seed: int, start_at: float, with_snowflakes: bool) -> None:
 def run_issuers(start_at: float, with_snowflakes: bool) -> list:
     from django.db.backends.utils import CursorWrapper
 
+    # Real issuers share no GIL. A thread that waits for it wakes this often, and with the default
+    # of 5 ms, a few hundred such threads keep both cores busy with nothing else.
+    sys.setswitchinterval(0.5)
     kept.errors, kept.failed, kept.inserts, kept.borrowers, kept.statements = [0], [], [], 0, 0
 
     def counting(*args, execute=CursorWrapper.execute):

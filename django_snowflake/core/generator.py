@@ -238,6 +238,7 @@ def retry_until_ready(attempt: Callable[[], T]) -> T:
         if problem:
             now = time.monotonic()
             give_up = min(give_up, now + patience)
-            if now + seconds >= give_up:
+            if now >= give_up:
                 raise WorkerUnavailable(problem)
+            seconds = min(seconds, give_up - now)
         time.sleep(seconds)  # Looked up late, since gevent may have replaced it.

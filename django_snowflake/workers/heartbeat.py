@@ -22,7 +22,7 @@ from ..db.lending import Lender
 from .lease import Lease, Window
 
 POLL_SECONDS = 0.001  # How soon a caller that is waiting for a lease looks again.
-LONGEST_POLL_SECONDS = 0.05
+LONGEST_POLL_SECONDS = 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,9 +153,7 @@ class Heartbeat:
 
     def has_timed_out(self, monotonic: float) -> bool:
         since = self.waiting_since
-        # A caller gives up as soon as its next look would come too late.
-        timeout = self._config.lease_timeout
-        return since is not None and monotonic >= since + timeout - 2 * _poll_pause(timeout)
+        return since is not None and monotonic >= since + self._config.lease_timeout
 
     def stop(self, release_after: int | None) -> None:
         """End the thread. Given a time, it first gives back the part of the lease after that."""

@@ -10,7 +10,7 @@ from ..core.threads import DaemonThread
 from ..db.connections import on_event_loop
 from ..db.lending import in_transaction
 from .borrowing import MAX_AGE_MS
-from .heartbeat import POLL_SECONDS, Heartbeat
+from .heartbeat import LONGEST_POLL_SECONDS, POLL_SECONDS, Heartbeat
 from .lease import SUSPEND_SECONDS, SUSPENDED, Lease, Window
 
 SETTLE_SECONDS = 0.25  # How long a first ID waits at most for the heartbeat to go to sleep.
@@ -120,6 +120,8 @@ class LeasedSource(Source):
         lasts = until + MAX_AGE_MS - now
         if lasts <= 0 and self._keeps_tick_of_request(window, until, monotonic):
             lasts = MAX_AGE_MS
+        elif lasts <= 0 and self._has_just_arrived(window, until, monotonic):
+            lasts = bits.tick_ms
         if window.covers(start, until) and lasts > 0:
             lease.used_until, self.heartbeat.waiting_since = until, None
             first, deadline = None if wanted == 1 else 0, monotonic + lasts / 1000
@@ -140,6 +142,15 @@ class LeasedSource(Source):
             monotonic < began + REQUEST_SECONDS and window.clock.at(began) < until + MAX_AGE_MS
         )
         return was_new and (in_transaction() or on_event_loop())
+
+    def _has_just_arrived(self, window: Window, until: int, monotonic: float) -> bool:
+        """Return True for a tick that grew old on its way from a database that is overloaded.
+
+        Were it thrown away, every borrower would ask again and again, and keep the database so.
+        """
+        age = (window.clock.at(monotonic) - until) / 1000
+        is_new = monotonic < window.granted_at + 2 * LONGEST_POLL_SECONDS
+        return is_new and age < self.lease.config.lease_timeout
 
     def _is_ahead_of_borrowers(self, last: Block, now: float) -> bool:
         """Return True while a busy borrower lets its ticks pass, which leaves some for others."""

@@ -45,6 +45,21 @@ def test_a_borrowed_tick_serves_until_it_is_nearly_two_seconds_old(world):
     assert (later.created_at - first.created_at).total_seconds() >= 1.89
 
 
+@pytest.mark.parametrize(("seconds", "is_used"), [(3, True), (6, False)])
+def test_a_tick_that_was_slow_to_arrive_is_used_unless_the_call_has_timed_out(
+    world, seconds, is_used
+):
+    borrower = world.processes[1]
+    take(borrower, 4)
+    world.time += 20
+    borrower.lease.ticks_wanted, borrower.link.fault = 1, "pause after"
+    borrower.link.meanwhile = lambda: setattr(world, "time", world.time + 1000 * seconds)
+    borrower.heartbeats[-1].join()
+    before = len(world.issued)
+    borrower.issue()
+    assert len(world.issued) - before == is_used
+
+
 def test_a_borrower_takes_a_lease_that_comes_free(world):
     holder, borrower, _ = world.processes
     take(borrower)
