@@ -9,7 +9,7 @@ from django.core.signals import request_started
 from django.db.models.signals import class_prepared, post_migrate, pre_migrate
 
 from . import conf, converters, runtime
-from .checks import columns, configuration, stored_values
+from .checks import columns, configuration
 from .fields import TimeOrderedField
 from .orm import migrate
 from .orm.paths import id_field
@@ -64,12 +64,8 @@ class SnowflakeConfig(AppConfig):
             columns.check_narrow_fields,
         ):
             checks.register(check, self.name)
-        for database_check in (
-            check_recorded_layout,
-            columns.check_real_columns,
-            stored_values.check_stored_values,
-        ):
-            checks.register(database_check, self.name, checks.Tags.database)
+        checks.register(check_recorded_layout, self.name, checks.Tags.database)
+        checks.register(columns.check_real_columns, self.name, checks.Tags.database)
 
     def _connect_to_migrate(self) -> None:
         pre_migrate.connect(migrate.create_lease_table, sender=self)

@@ -77,8 +77,12 @@ def check_real_columns(
     databases: Sequence[str] | None = None, **kwargs: object
 ) -> list[CheckMessage]:
     """Ask the database, since some packages' migrations change with DEFAULT_AUTO_FIELD."""
-    messages: list[CheckMessage] = []
-    for alias in databases or ():
+    if not databases:
+        return []
+    from .stored_values import check_stored_values  # Only commands come this far.
+
+    messages = check_stored_values(databases)
+    for alias in databases:
         found = list(too_narrow(connections[alias]))
         declared = [field for field in found if is_narrow(field)]
         where = f"These columns in the database {alias!r}"

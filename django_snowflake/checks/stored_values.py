@@ -15,14 +15,12 @@ from .summary import summary
 _IN_OWN_SCHEMA = {"postgresql": "= ANY(current_schemas(false))", "mysql": "= DATABASE()"}
 
 
-def check_stored_values(
-    databases: Sequence[str] | None = None, **kwargs: object
-) -> list[CheckMessage]:
+def check_stored_values(databases: Sequence[str]) -> list[CheckMessage]:
     return summary(
         "django_snowflake.E016",
         "These fields have at most 32 bits, but their columns hold larger values, whose rows "
         "Django would not find",
-        (field for alias in databases or () for field in _overflowed(connections[alias])),
+        (field for alias in databases for field in _overflowed(connections[alias])),
         "If the model is yours, make the field a BigIntegerField or a BigAutoField. Otherwise name "
         'it in SNOWFLAKE["WIDEN"], or widen it as "Go back to Django\'s keys" in the manual shows.',
     )
