@@ -4,7 +4,7 @@ Where the time goes:
 
 - A new millisecond runs about ten functions that the pause has pushed out of the processor's
   caches. With WORKER_ID, it also opens, locks, reads and writes the state file.
-- The processor limits the sustained rate of next_id(). To fill every tick, a call has 264 ns.
+- The processor limits the sustained rate of next_id(). To fill every tick, a call has 255 ns.
 - Sustained tickets wait for the database, since a block has at most TICKET_BLOCK numbers.
 """
 
