@@ -97,7 +97,12 @@ def test_the_guide(nodes, sites):
 
     @site.process()
     def _():
-        from app.serializers import LineSerializer
+        from django_snowflake.rest_framework import SnowflakeModelSerializer
+
+        class LineSerializer(SnowflakeModelSerializer):
+            class Meta:
+                model = app.Line
+                fields = ["pk", "tenant", "id", "total"]
 
         serializer = LineSerializer(data={"tenant": 7})
         assert serializer.is_valid(), serializer.errors
