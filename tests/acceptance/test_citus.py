@@ -97,11 +97,12 @@ def test_the_guide(nodes, sites):
 
     @site.process()
     def _():
+        from app.models import Line
         from django_snowflake.rest_framework import SnowflakeModelSerializer
 
         class LineSerializer(SnowflakeModelSerializer):
             class Meta:
-                model = app.Line
+                model = Line
                 fields = ["pk", "tenant", "id", "total"]
 
         serializer = LineSerializer(data={"tenant": 7})
