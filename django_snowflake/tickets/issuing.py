@@ -1,7 +1,9 @@
 """Issuing tickets, from functions and from a model field."""
 
 import threading
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -16,6 +18,7 @@ from .. import conf, runtime
 from ..core.errors import SnowflakeError
 from ..core.forks import PerProcess
 from ..db.connections import only_in_memory
+from ..db.lending import RETRY_TIMEOUT
 from ..orm.early import EarlyIdField, LazyId
 from ..orm.fields import Get, IdField, Set
 from ..workers import memory
@@ -28,7 +31,7 @@ MAX_NAME = 200
 _supplies: PerProcess[dict[str, Supply]] = PerProcess(dict)
 _fetchers: PerProcess[dict[str, Fetcher]] = PerProcess(dict)
 _declared_sequences = cache(fields_by_sequence)
-# The sequences whose tables could not be read. They hold up no further request.
+# The sequences whose tables kept a request waiting in vain. They hold up no further one.
 _unreadable: PerProcess[set[str]] = PerProcess(set)
 _not_forked = _supplies.flag
 
@@ -103,10 +106,12 @@ def _prepare_for_request(**kwargs: object) -> None:
     supplies, unreadable = _supplies.get(), _unreadable.get()
     for name, fields in _declared_sequences().items():
         if not (name in supplies or name in unreadable or only_in_memory()):
-            try:
+            began = time.monotonic()
+            # An error is left for a call that needs a ticket.
+            with suppress(SnowflakeError, ImproperlyConfigured):
                 supplies.setdefault(name, _new_supply(name, highest(fields)))
-            except (SnowflakeError, ImproperlyConfigured):
-                unreadable.add(name)  # The error is left for a call that needs a ticket.
+            if name not in supplies and time.monotonic() > began + RETRY_TIMEOUT:
+                unreadable.add(name)
     for supply in list(supplies.values()):
         supply.prepare()
 

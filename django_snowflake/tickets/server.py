@@ -9,7 +9,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import TypeVar
 
@@ -72,7 +72,7 @@ class Server:
         is_new = False
         header = table.get_or_create_header()
         while not header.position.total:
-            self._add_to_roster(header.token)
+            self._add_to_roster(table, header.token)
             table.get_or_create_origin()
             is_new = table.set_position(header, self.position)
             header = table.get_or_create_header()
@@ -84,9 +84,11 @@ class Server:
         header = table.header()
         return bool(header and header.position.total)
 
-    def _add_to_roster(self, token: str) -> None:
-        index = self.position.number - 1
-        with TicketTable.open(self._roster_database) as table:
+    def _add_to_roster(self, own_table: TicketTable, token: str) -> None:
+        index, roster = self.position.number - 1, self._roster_database
+        # A second connection could be the one that another process is about to open.
+        has_roster = self.alias == roster.alias
+        with nullcontext(own_table) if has_roster else TicketTable.open(roster) as table:
             table.create()
             # Another process may be adding servers right now. It writes the roster first, so
             # the roster is read again before it is called lost.

@@ -24,6 +24,16 @@ def web(site):
     site.install("urls.py", "writing_urls")
     site.install("entry.py", "web_entry")
     site.with_urls()
+    # Without DEBUG, Django prints nothing about a request that fails.
+    handlers = {"stderr": {"class": "logging.StreamHandler"}}
+    site.settings(
+        LOGGING={
+            "version": 1,
+            "disable_existing_loggers": False,
+            "handlers": handlers,
+            "root": {"handlers": ["stderr"]},
+        }
+    )
     site.migrate()
     site.manage("snowflake_ticket", "init")
     return site
