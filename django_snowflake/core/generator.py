@@ -12,6 +12,7 @@ from __future__ import annotations
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from copy import copy
 from itertools import count, islice
 from typing import Literal, TypeVar
 
@@ -48,8 +49,8 @@ class Source:
     def next_block(self, last: Block, wanted: int) -> Block:
         """Propose a successor to `last`, or raise NotYet.
 
-        It must not overlap `last` or anything before it. Proposals for the same `last` may
-        overlap each other, since only one of them is ever used.
+        It must not overlap `last`, unless it shares its counter, or anything before it. Proposals
+        for the same `last` may overlap each other, since only one of them is ever used.
         """
         raise NotImplementedError
 
@@ -108,6 +109,12 @@ class Block:
     def empty(cls, source: Source, until: int = 0) -> Block:
         """Make a block without IDs, which passes the chain to another source."""
         return cls(source, count(), 0, float("-inf"), until)
+
+    def prolonged(self, deadline: float) -> Block:
+        """Make a successor that serves the rest of this block, from the very same counter."""
+        block = copy(self)
+        block.deadline, block.successor = deadline, {}
+        return block
 
     def admits(self, number: int) -> bool:
         """Return True if a number that the counter has just given can be issued."""

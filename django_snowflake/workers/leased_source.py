@@ -118,9 +118,10 @@ class LeasedSource(Source):
         start = bits.next_boundary(max(window.start, last.until))
         until = start + bits.tick_ms
         lasts = until + MAX_AGE_MS - now
-        if lasts <= 0 and self._keeps_tick_of_request(window, until, monotonic):
-            lasts = MAX_AGE_MS
-        elif lasts <= 0 and self._has_just_arrived(window, until, monotonic):
+        if lasts <= 0 and (
+            self._keeps_tick_of_request(window, until, monotonic)
+            or self._has_just_arrived(window, until, monotonic)
+        ):
             lasts = bits.tick_ms
         if window.covers(start, until) and lasts > 0:
             lease.used_until, self.heartbeat.waiting_since = until, None
@@ -129,6 +130,9 @@ class LeasedSource(Source):
                 self, bits, start, window.worker_id, first, bits.capacity, deadline
             )
             return block
+        has_expired = monotonic >= last.deadline  # Otherwise it has been used up.
+        if has_expired and self._keeps_tick_of_request(window, last.until, monotonic):
+            return last.prolonged(monotonic + bits.tick_ms / 1000)
         if self._is_ahead_of_borrowers(last, now):
             self._check_clock(last.until, now)
             problem = "The lease database's clock has gone back. Wait for it to catch up."

@@ -98,11 +98,12 @@ class Simulation(RuleBasedStateMachine):
         link.is_full, link.can_be_lent = is_full, can_be_lent
         self.world.processes[index].beat()
 
-    @rule(index=who, span=spans | st.just(2000))
-    def a_request_with_a_transaction(self, index, span):
+    @rule(index=who, waits=st.lists(spans | st.just(2000), min_size=1, max_size=4))
+    def a_request_with_a_transaction(self, index, waits):
         self.world.processes[index].begin_request()
-        self.world.time += span
-        self.world.processes[index].issue_in_transaction()
+        for span in waits:
+            self.world.time += span
+            self.world.processes[index].issue_in_transaction()
 
     @rule(index=who, span=spans, when=st.sampled_from(["before", "after"]), actions=others)
     def pause_in_a_callers_write(self, index, span, when, actions):

@@ -7,7 +7,13 @@ import time
 from contextlib import suppress
 
 import pytest
-from django.db import ProgrammingError, close_old_connections, connection, transaction
+from django.db import (
+    OperationalError,
+    ProgrammingError,
+    close_old_connections,
+    connection,
+    transaction,
+)
 from django.test.utils import CaptureQueriesContext
 
 from django_snowflake import WorkerUnavailable, decode, next_id, next_ids, reset, signals, status
@@ -301,6 +307,75 @@ def test_a_request_has_many_tickets_in_hand_also_after_a_reset(full):
 
 
 @on("postgresql")
+def test_a_request_has_tickets_in_hand_after_one_that_was_refused_a_connection(full, server):
+    def scenario():
+        wait_for(has_connected)
+        begin_request()
+        with transaction.atomic():
+            return app.Order.objects.count(), app.Order.objects.create().number
+
+    def has_connected():
+        with suppress(OperationalError):
+            connection.ensure_connection()
+        return connection.connection is not None
+
+    other, process = connected(full), full.process()
+    process(begin_request)
+    other(lambda: connection.close())
+    assert process(scenario) == [0, 1]
+
+
+@on("postgresql")
+def test_a_locked_table_with_tickets_holds_up_one_request(full, server):
+    def scenario():
+        sql("SET lock_timeout = 400")
+        reads = []
+        with connection.execute_wrapper(lambda run, *args: reads.append(args[0]) or run(*args)):
+            for _ in range(3):
+                begin_request()
+        return sum("MAX(" in query for query in reads)
+
+    process = connected(full)
+    with server.connect(full.database["NAME"]) as locker:
+        locker.execute("BEGIN; LOCK TABLE app_order")
+        assert process(scenario) == 1
+
+
+@on("postgresql")
+@pytest.mark.slow
+def test_a_borrowers_tick_serves_to_the_end_of_its_request(full):
+    full.snowflake(LEASE_POOL="0-7")
+    full.manage("snowflake_lease", "reserve", *range(7))
+
+    def scenario():
+        begin_request()
+        time.sleep(1)
+        begin_request()  # Both of the first request's ticks are in hand, and soon grow old.
+        with transaction.atomic():
+            ids = [time.sleep(0.4) or app.Post.objects.create().id for _ in range(13)]
+        time.sleep(0.05)
+        return ids, time.time() - decode(next_id()).created_at.timestamp()
+
+    ids, age_afterwards = connected(full)(scenario)
+    assert ids == sorted(set(ids))
+    assert age_afterwards < 4
+
+
+@on("postgresql")
+def test_a_request_that_uses_up_a_borrowers_ticks_is_told_why_it_gets_no_more(full):
+    full.snowflake(LEASE_POOL="0-7", LEASE_TIMEOUT=0.5)
+    full.manage("snowflake_lease", "reserve", *range(7))
+
+    def scenario():
+        begin_request()
+        with transaction.atomic():
+            app.Post.objects.create()
+            return seconds_until_refused(lambda: next_ids(10_000))[1]
+
+    assert "inside a transaction" in connected(full)(scenario)
+
+
+@on("postgresql")
 @pytest.mark.parametrize("handler", ["raises", "writes"])
 def test_a_signal_that_comes_during_a_loan(full, server, handler):
     def scenario():
@@ -395,5 +470,4 @@ def test_requests_with_an_open_connection_open_no_second_one(site):
 
     site.models("counted_three_ways")
     site.migrate()
-    site.process()(next_ticket, "the very first one also writes the roster")
     assert connected(site)(scenario) == [0, True]
