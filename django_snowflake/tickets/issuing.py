@@ -3,8 +3,8 @@
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
+from math import inf
 from typing import Any
 
 from django.apps import apps
@@ -18,7 +18,7 @@ from .. import conf, runtime
 from ..core.errors import SnowflakeError
 from ..core.forks import PerProcess
 from ..db.connections import only_in_memory
-from ..db.lending import RETRY_TIMEOUT
+from ..db.lending import REST_FACTOR, RETRY_TIMEOUT
 from ..orm.early import EarlyIdField, LazyId
 from ..orm.fields import Get, IdField, Set
 from ..workers import memory
@@ -31,8 +31,8 @@ MAX_NAME = 200
 _supplies: PerProcess[dict[str, Supply]] = PerProcess(dict)
 _fetchers: PerProcess[dict[str, Fetcher]] = PerProcess(dict)
 _declared_sequences = cache(fields_by_sequence)
-# The sequences whose tables kept a request waiting in vain. They hold up no further one.
-_unreadable: PerProcess[set[str]] = PerProcess(set)
+# For each sequence whose tables could not be read, when a request may try again.
+_resting_until: PerProcess[dict[str, float]] = PerProcess(dict)
 _not_forked = _supplies.flag
 
 _counting = PerProcess(threading.RLock)
@@ -103,15 +103,17 @@ def _prepare_for_request(**kwargs: object) -> None:
     """Have numbers in hand before a transaction begins, which may hold the last connection."""
     if not runtime.is_write_request(**kwargs) or memory.under_test():
         return
-    supplies, unreadable = _supplies.get(), _unreadable.get()
+    supplies, resting_until = _supplies.get(), _resting_until.get()
     for name, fields in _declared_sequences().items():
-        if not (name in supplies or name in unreadable or only_in_memory()):
-            began = time.monotonic()
-            # An error is left for a call that needs a ticket.
-            with suppress(SnowflakeError, ImproperlyConfigured):
+        began = time.monotonic()
+        if not (name in supplies or began < resting_until.get(name, -inf) or only_in_memory()):
+            try:
                 supplies.setdefault(name, _new_supply(name, highest(fields)))
-            if name not in supplies and time.monotonic() > began + RETRY_TIMEOUT:
-                unreadable.add(name)
+            except (SnowflakeError, ImproperlyConfigured):
+                # The error is left for a call that needs a ticket. A request may need none, so
+                # only one request is ever held up for long.
+                took = time.monotonic() - began
+                resting_until[name] = began + REST_FACTOR * took if took < RETRY_TIMEOUT else inf
     for supply in list(supplies.values()):
         supply.prepare()
 

@@ -132,7 +132,8 @@ class LeasedSource(Source):
             return block
         has_expired = monotonic >= last.deadline  # Otherwise it has been used up.
         if has_expired and self._keeps_tick_of_request(window, last.until, monotonic):
-            return last.prolonged(monotonic + bits.tick_ms / 1000)
+            # The clock is read again, or a block that is used up could always seem expired.
+            return last.prolonged(self._monotonic() + bits.tick_ms / 1000)
         if self._is_ahead_of_borrowers(last, now):
             self._check_clock(last.until, now)
             problem = "The lease database's clock has gone back. Wait for it to catch up."

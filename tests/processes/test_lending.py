@@ -17,6 +17,7 @@ from django.db import (
 from django.test.utils import CaptureQueriesContext
 
 from django_snowflake import WorkerUnavailable, decode, next_id, next_ids, reset, signals, status
+from django_snowflake.db.lending import REST_FACTOR, RETRY_TIMEOUT
 from django_snowflake.tickets import next_ticket
 from tests.conftest import on
 from tests.support.hosted import role_with_connections
@@ -310,6 +311,7 @@ def test_a_request_has_many_tickets_in_hand_also_after_a_reset(full):
 def test_a_request_has_tickets_in_hand_after_one_that_was_refused_a_connection(full, server):
     def scenario():
         wait_for(has_connected)
+        time.sleep(REST_FACTOR * RETRY_TIMEOUT)
         begin_request()
         with transaction.atomic():
             return app.Order.objects.count(), app.Order.objects.create().number
@@ -326,12 +328,14 @@ def test_a_request_has_tickets_in_hand_after_one_that_was_refused_a_connection(f
 
 
 @on("postgresql")
-def test_a_locked_table_with_tickets_holds_up_one_request(full, server):
+@pytest.mark.parametrize(("lock_timeout", "pause"), [(50, 0), (200, 5)])
+def test_a_locked_table_with_tickets_holds_up_one_request(full, server, lock_timeout, pause):
     def scenario():
-        sql("SET lock_timeout = 400")
+        sql(f"SET lock_timeout = {lock_timeout}")
         reads = []
         with connection.execute_wrapper(lambda run, *args: reads.append(args[0]) or run(*args)):
-            for _ in range(3):
+            for seconds in (0, 0, pause):
+                time.sleep(seconds)
                 begin_request()
         return sum("MAX(" in query for query in reads)
 
@@ -367,12 +371,19 @@ def test_a_request_that_uses_up_a_borrowers_ticks_is_told_why_it_gets_no_more(fu
     full.manage("snowflake_lease", "reserve", *range(7))
 
     def scenario():
+        from django_snowflake.workers import leased_source
+
+        # This makes each look for a block take longer than a tick.
+        leased_source.in_transaction = lambda: time.sleep(0.002) or True
         begin_request()
         with transaction.atomic():
             app.Post.objects.create()
-            return seconds_until_refused(lambda: next_ids(10_000))[1]
+            time.sleep(2)  # Both ticks are now old.
+            return seconds_until_refused(lambda: next_ids(10_000))
 
-    assert "inside a transaction" in connected(full)(scenario)
+    seconds, refusal = connected(full)(scenario)
+    assert "inside a transaction" in refusal
+    assert seconds < 15  # A request may keep a tick for twice as long.
 
 
 @on("postgresql")
