@@ -249,6 +249,9 @@ def test_a_connection_that_breaks_on_loan_is_opened_again(full, server):
     full_id = process(sql, "SELECT CONNECTION_ID()" if is_mysql else "SELECT pg_backend_pid()")[0]
     process(lambda: len(next_ids(1)))
     server.sql(f"KILL {full_id}" if is_mysql else f"SELECT pg_terminate_backend({full_id}, 5000)")
+    if is_mysql:  # KILL does not wait, and the connection counts against the limit until it ends.
+        listed = f"SELECT 1 FROM information_schema.processlist WHERE id = {full_id}"
+        wait_for(lambda: not server.sql(listed))
 
     def scenario():
         from django_snowflake.db.connections import Database
