@@ -120,9 +120,8 @@ class Lease:
         if is_first:
             table.require(self.config.layout)
         self._fence = current_fence(table, self.config, self.events, expects_record=not is_first)
-        clock, now = self._synchronize(table)
-        if not self._renew(table, clock, now):
-            self._acquire(table, clock, now)
+        if not self._renew(table):
+            self._acquire(table)
 
     def abandon(self, reason: str) -> None:
         """Stop for good, and leave the row to expire: a copy of this process may be using it."""
@@ -160,10 +159,11 @@ class Lease:
         )
         return clock, int(sample.reading)
 
-    def _renew(self, table: LeaseTable, clock: Sample, now: int) -> bool:
+    def _renew(self, table: LeaseTable) -> bool:
         window, mine = self.window, self._row
         if window is None or mine is None or window.is_borrowed:
             return False
+        clock, now = self._synchronize(table)
         renewed = self._extended(mine, self._fence.until, now, mine.held_until)
         self._unanswered.append(renewed)
         if not table.swap(mine, renewed):
@@ -188,7 +188,8 @@ class Lease:
         self.events.renewed(mine.worker_id, renewed.reserved_until)
         return True
 
-    def _acquire(self, table: LeaseTable, clock: Sample, now: int) -> None:
+    def _acquire(self, table: LeaseTable) -> None:
+        clock, now = self._synchronize(table)  # A renewal that failed may have taken a long time.
         fence = self._fence.until
         layout, pool, ttl = self.config.layout, self.config.leased_ids, self.config.lease_ttl * 1000
         if fence > horizon(self.config, now) + FIRST_LENGTH_MS:

@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
@@ -212,6 +214,22 @@ def test_no_id_is_issued_twice(machine, crowded):
     simulate(150, machine, issued=issued, crowded=crowded, loans=loans)
     assert sum(loans) > 300
     assert sum(issued) > 1500  # It is not safe merely because nobody gets an ID.
+
+
+def test_a_renewal_that_stalls_and_fails_is_followed_by_a_lease_for_the_present():
+    def meanwhile():
+        world.time += 5000
+        other.beat()
+        other.restart(release=True)
+
+    with closing(World(1, 1, lambda sql: sql)) as world:
+        stalled, other, _ = world.processes
+        stalled.beat()
+        stalled.link.fault, stalled.link.meanwhile = "pause before", meanwhile
+        world.time += 100
+        stalled.beat()
+        world.check()
+        assert stalled.lease.window.start >= world.start + 5100
 
 
 def test_it_finds_a_missing_window_check(monkeypatch):
