@@ -229,7 +229,7 @@ def test_a_renewal_that_stalls_and_fails_is_followed_by_a_lease_for_the_present(
         world.time += 100
         stalled.beat()
         world.check()
-        assert stalled.lease.window.start >= world.start + 5100
+        assert stalled.lease.window.end > world.time
 
 
 def test_it_finds_a_missing_window_check(monkeypatch):
