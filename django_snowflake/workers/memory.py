@@ -60,10 +60,10 @@ class TestSource(Source):
             start = self._spill[1] if self._spill[0] <= now <= self._spill[1] else now
             while (first := next_free.get(start)) == bits.capacity:
                 start += bits.tick_ms
+            # A tick's first ID may be round. It is then taken alone, and the block's rest is lost.
+            size = 1 if first is None else wanted
             # Expired from the start, so that the next ID looks at the clock again.
-            block, stop = tick_block(
-                self, bits, start, self.worker_id, first, wanted, float("-inf")
-            )
+            block, stop = tick_block(self, bits, start, self.worker_id, first, size, float("-inf"))
             next_free[start], self._spill = stop, (now, start)
         block.until = 0  # A source that follows need not wait for a faked time.
         return block

@@ -18,6 +18,7 @@ from django_snowflake import (
     reset,
     status,
 )
+from django_snowflake.core import bits as bits_module
 from django_snowflake.testing import real_workers, repeatable_ids
 from django_snowflake.tickets import next_ticket
 from tests.testapp.models import Post
@@ -44,8 +45,10 @@ def test_follows_a_clock_both_ways_and_stays_unique():
     assert len(set(ids)) == 6
 
 
-def test_spills_into_later_ticks_while_frozen():
-    with time_machine.travel(NOON + timedelta(days=1), tick=False):
+@pytest.mark.parametrize("start", [0, 255], ids=["round first ID", "latest start"])
+def test_spills_into_later_ticks_while_frozen(monkeypatch, start):
+    monkeypatch.setattr(bits_module, "_random_bits", lambda _: start)
+    with time_machine.travel(NOON + timedelta(days=1, seconds=start), tick=False):
         ids = next_ids(20_000) + [next_id() for _ in range(5000)]
     assert ids == sorted(set(ids))
     assert decode(ids[-1]).created_at - decode(ids[0]).created_at == timedelta(milliseconds=6)
