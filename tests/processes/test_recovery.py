@@ -73,7 +73,7 @@ def test_two_accounts_share_the_state_file_of_a_folder_that_their_group_can_writ
         os.setgid(60000)
         os.setuid(user)
         with override_settings(SNOWFLAKE={"WORKER_ID": 7, "STATE_DIR": folder}):
-            return [id_ >> 4 for _ in range(200) for id_ in next_ids(16)[::16]]
+            return [id_ for _ in range(200) for id_ in next_ids(16)]
 
     site.snowflake(WORKER_ID=7)
     with tempfile.TemporaryDirectory() as folder:
@@ -82,7 +82,7 @@ def test_two_accounts_share_the_state_file_of_a_folder_that_their_group_can_writ
         web, cron = site.processes(2)
         web.send(issue_as, 60001)
         cron.send(issue_as, 60002)
-        assert len({*web.receive(), *cron.receive()}) == 400
+        assert len({*web.receive(), *cron.receive()}) == 2 * 200 * 16
         web.kill()
         cron.kill()
 
