@@ -76,7 +76,8 @@ class Heartbeat:
             if self.failure:
                 self.thread.wake()
         ticks = math.ceil(wanted / self._config.bits.capacity)
-        has_stepped = self._ask(ticks, is_request=False) and not self._turn.locked()
+        is_lending = self._ask(ticks, is_request=False)
+        has_stepped = is_lending and not self._turn.locked()
         failure, timeout = self.failure, self._config.lease_timeout
         if (failure and monotonic < failure.refused_until) or self.thread.is_current:
             own_thread = "The heartbeat cannot wait for its own lease."
@@ -90,8 +91,10 @@ class Heartbeat:
         if is_silent:
             cause += self._lender.explain("django_snowflake.next_id()")
         problem = f"No worker ID could be leased within LEASE_TIMEOUT ({timeout:g} s). {cause}"
+        # A thread that is being refused a connection soon leaves the turn to this caller.
+        is_worth_waiting = has_stepped or (is_lending and self.lacks_connection)
         # While the database is down, one timeout is enough. The heartbeat goes on trying.
-        is_down = is_silent and not has_stepped and self.has_timed_out(monotonic)
+        is_down = is_silent and not is_worth_waiting and self.has_timed_out(monotonic)
         pause = 0 if has_stepped else _poll_pause(monotonic - since)
         return NotYet(pause, problem, 0 if is_down else timeout)
 

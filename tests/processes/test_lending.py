@@ -200,7 +200,32 @@ def test_a_connection_in_the_middle_of_a_statement_is_left_alone(full):
     def scenario():
         with pytest.raises(WorkerUnavailable), connection.cursor() as cursor:
             cursor.executemany("INSERT INTO app_post VALUES (%s)", ([next_id()] for _ in "ab"))
+        wait_for(lambda: status().failures)  # Until then, the database only seems to be silent.
         return app.Post.objects.create().id > 0
+
+    assert connected(full)(scenario)
+
+
+@on("postgresql")
+def test_after_a_timeout_a_caller_still_lends_once_the_thread_has_been_refused_again(full):
+    full.snowflake(LEASE_TIMEOUT=1)
+
+    def scenario():
+        import psycopg
+
+        def connect_slowly(*args, **kwargs):
+            psycopg.connect = connect
+            is_connecting.set()
+            time.sleep(0.2)
+            return connect(*args, **kwargs)
+
+        with transaction.atomic():
+            sql("SELECT 1")
+            seconds_until_refused(next_id)
+        wait_for(lambda: status().failures)
+        is_connecting, connect = threading.Event(), psycopg.connect
+        psycopg.connect = connect_slowly
+        return is_connecting.wait(10) and app.Post.objects.create().id > 0
 
     assert connected(full)(scenario)
 
